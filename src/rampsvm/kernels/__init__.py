@@ -1,0 +1,1 @@
+"""Kernel values and their weighted sums, for dense, sparse and user-supplied kernels."""

@@ -1,0 +1,1 @@
+"""Compilation, threads, time limits and array types: what every layer needs."""

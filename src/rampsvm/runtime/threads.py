@@ -1,0 +1,107 @@
+"""Threads for work that releases the GIL. Results never depend on how many there are."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import count
+from threading import Event, Lock
+from typing import Any, Self, TypeVar
+
+from joblib import cpu_count
+from joblib.parallel import get_active_backend
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: None is every core that this process may use, -2 all but one."""
+    cores = _cores()
+    if n_jobs is None:
+        # joblib sets this variable in its worker processes to their share of the cores.
+        share = os.environ.get("NUMBA_NUM_THREADS", "")
+        configured = get_active_backend()[1]
+        if configured is None:
+            return min(cores, int(share)) if share.isdigit() and int(share) else cores
+        n_jobs = int(configured)
+    return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+
+
+@cache
+def _cores() -> int:
+    return int(cpu_count())
+
+
+class Workers:
+    """The caller's thread and `count - 1` helpers, started on first need, joined on exit."""
+
+    def __init__(self, count: int = 1, cancelled: Event | None = None) -> None:
+        self.count = count
+        self.cancelled = cancelled or Event()
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown()
+            self._pool = None
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Apply `work` to each item. The first error, Ctrl-C included, cancels the rest."""
+        if self.count == 1 or len(items) == 1:
+            return [work(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        tickets = count()
+        errors: list[BaseException] = []
+
+        def drain() -> None:
+            try:
+                while not errors and (ticket := next(tickets)) < len(items):
+                    results[ticket] = work(items[ticket])
+            except BaseException as error:
+                errors.append(error)
+                self.cancelled.set()
+
+        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "rampsvm")
+        helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(items)) - 1)]
+        drain()
+        try:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        except BaseException as error:
+            errors.append(error)
+            self.cancelled.set()
+        if errors:
+            raise errors[0]
+        return results
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is limited too)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock = Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread. The setting is process-wide, so the last user restores it."""
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()

@@ -1,0 +1,120 @@
+"""The seam between the engines and everything that is written once on top of them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.clock import Clock
+from rampsvm.solvers.rows import Rows
+from rampsvm.theory.certificate import Certificate, Stop
+from rampsvm.theory.evidence import Evidence
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_MOST_CHECKS = 12
+
+
+class Solver(ABC):
+    """Solves the hinge problem with a cost for each row, always from where it last stood.
+
+    A dropped outlier, a held-out row and a zero weight are cost 0; a hard margin is cost ∞.
+    Callers reach the rows through `each` and get sums back, so the rows may live elsewhere.
+    """
+
+    rows: Rows  # only where they are in this process
+    definite: bool | None = True
+    coef: Floats | None = None  # w, in engines that hold it
+
+    def __init__(self, clock: Clock, max_iter: float = math.inf) -> None:
+        self.clock = clock
+        self.max_iter = max_iter
+        self.n_iter = 0
+        self.intercept = 0.0
+        self.mu = math.inf  # the level above which rows are dropped
+        self.stopped: Stop | None = None  # why the last solve fell short, if it did
+        self._saved: dict[str, Any] = {}
+
+    def each(
+        self,
+        order: Callable[Concatenate[Rows, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Result]:
+        """Run a module-level function or a method of `Rows` on every block of rows."""
+        return [order(self.rows, *args, **kwargs)]
+
+    @abstractmethod
+    def _minimise(self, tol: float) -> Stop | None:
+        """Bring `alpha` within `Rows.cost`, restore Σ yα = 0 and solve to a KKT violation of `tol`.
+
+        Both classes have some cost. Leaves `alpha`, `score` and `intercept` consistent for every
+        row, those of cost 0 too. A multiplier at a bound equals it exactly.
+        """
+
+    @abstractmethod
+    def refresh(self, tol: float) -> None:
+        """Evaluate every `score` anew from the model, well enough to judge it at `tol`."""
+
+    @abstractmethod
+    def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
+        """Take over another fit's multipliers, which need not be feasible."""
+
+    def _weight_terms(self) -> tuple[float | None, float]:
+        """|w|² and |w - Σ αyx|, where the engine holds w apart from the multipliers."""
+        return None, 0.0
+
+    def solve(self, tol: float) -> bool:
+        """Solve for the current costs, by the engine's running scores. False if it fell short."""
+        negative, positive = sum(self.each(Rows.class_costs))  # type: ignore[misc]
+        self.stopped = None
+        if negative > 0 and positive > 0:
+            self.stopped = self._minimise(tol)
+        else:
+            # Far enough out that the rows of a dropped class stay beyond the kink.
+            height = 1.0 if self.mu == math.inf else max(self.mu, 1.0)
+            self.intercept = height * (int(positive > 0) - int(negative > 0))
+            self.coef = None if self.coef is None else 0.0 * self.coef
+            self.each(Rows.become_constant, self.intercept)
+        return self.stopped is None
+
+    def examine(self, tol: float) -> Evidence:
+        """The optimality conditions at `mu`, by the scores as they stand."""
+        return Evidence.merge(self.each(Rows.examine, self.mu, tol))
+
+    def certify(self, tol: float) -> Certificate:
+        """Judge the current point by freshly evaluated scores."""
+        self.refresh(tol)
+        squared_norm, weight_error = self._weight_terms()
+        return Certificate.from_evidence(
+            self.examine(tol),
+            intercept=self.intercept,
+            mu=self.mu,
+            tol=tol,
+            squared_norm=squared_norm,
+            weight_error=weight_error,
+            definite=self.definite,
+            stopped=self.stopped,
+        )
+
+    def solve_and_certify(self, tol: float) -> Certificate:
+        """Solve the hinge problem until fresh scores confirm it, or say why they do not."""
+        for _ in range(_MOST_CHECKS):
+            finished = self.solve(tol)
+            certificate = self.certify(tol)
+            if certificate.is_kkt or not finished:
+                return certificate
+        self.stopped = "stalled"
+        return self.certify(tol)
+
+    def save(self, name: str) -> None:
+        """Remember the current point and which rows are kept, but not the prices."""
+        self.each(Rows.save, name)
+        self._saved[name] = (self.intercept, None if self.coef is None else self.coef.copy())
+
+    def restore(self, name: str) -> None:
+        self.each(Rows.restore, name)
+        self.intercept, coef = self._saved[name]
+        self.coef = None if coef is None else coef.copy()

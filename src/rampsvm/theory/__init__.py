@@ -1,0 +1,1 @@
+"""The mathematics, in plain float64 NumPy. Nothing here knows a solver."""

@@ -1,0 +1,154 @@
+"""The optimality conditions, row by row, summed so that blocks of rows can be merged."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rampsvm.runtime.arrays import Floats, Indices
+
+ROUNDING = 1e-11  # how close to the kink float64 itself can leave a row that is on it
+
+
+class Evidence(NamedTuple):
+    """What a block of rows says about a candidate solution."""
+
+    loss: float  # Σ C·min(max(u, 0), μ)
+    slackness: float  # the rows' part of the duality gap
+    alpha_sum: float
+    imbalance: float  # Σ yα
+    alpha_margin: float  # Σ α·y·f, which is |w|² + b·Σ yα
+    residual: float  # the largest KKT violation, in score units
+    hard_violation: float  # the largest u among rows of infinite cost
+    max_step: float
+    least_cost: float  # among support vectors
+    n_outliers: int
+    rows_at_fault: Indices  # residual above the tolerance
+    near_kink: Indices  # within the tolerance of u = μ
+    kink_distance: Floats  # for each of those
+    kink_is_convex: Floats  # for each of those: 1 where its twin makes the kink harmless
+
+    @classmethod
+    def merge(cls, blocks: Sequence["Evidence"]) -> "Evidence":
+        if len(blocks) == 1:
+            return blocks[0]
+        join = np.concatenate
+        rules = (sum, sum, sum, sum, sum, max, max, min, min, sum, join, join, join, join)
+        columns = zip(*blocks, strict=True)
+        return cls._make(rule(column) for rule, column in zip(rules, columns, strict=True))  # type: ignore[operator]
+
+    @property
+    def kink_band(self) -> float:
+        """Rows this close to μ cannot be told from rows on it."""
+        return self.residual + ROUNDING
+
+    @property
+    def kink_rows(self) -> Indices:
+        return self.near_kink[self.kink_distance <= self.kink_band]
+
+    @property
+    def unexplained_kink_rows(self) -> Indices:
+        """Rows on the kink that no twin accounts for."""
+        return self.near_kink[(self.kink_distance <= self.kink_band) & (self.kink_is_convex == 0)]
+
+
+def row_residuals(violation: Floats, alpha: Floats, cost: Floats, mu: float) -> Floats:
+    """How far each row's violation u is from the values that its multiplier allows.
+
+    A multiplier above 0 needs 0 ≤ u ≤ μ, and one below its cost needs u ≤ 0 or u ≥ μ.
+    """
+    inside = violation if mu == math.inf else np.minimum(violation, mu - violation)
+    return np.maximum(inside * (alpha < cost), -inside * (alpha > 0))
+
+
+def step_bounds(violation: Floats, alpha: Floats, cost: Floats, mu: float) -> Floats:
+    """The largest proximal step at which each row of a KKT point is a fixed point of the prox."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        off_margin = np.where(
+            violation < 2 * mu, 2 * np.abs(violation - mu), violation**2 / (2 * mu)
+        )
+        bounds = np.where(
+            (violation < mu / 2) & (alpha < cost), 2 * mu * cost / alpha**2, off_margin / cost
+        )
+    return np.where(cost > 0, bounds, math.inf)
+
+
+def examine(
+    score: Floats,
+    sign: Floats,
+    alpha: Floats,
+    cost: Floats,
+    *,
+    mu: float,
+    tol: float,
+    twin: Indices | None = None,
+    share: Floats | float = 1.0,
+    first_row: int = 0,
+) -> Evidence:
+    """Check rows whose `score` f(x) was evaluated from the model, not carried by a solver.
+
+    `twin[i]` is the row with the same features and the other label, or -1. Where a row stands
+    for several merged ones, `share` is the largest fraction of its cost that one of them has.
+    Rows are numbered from `first_row`.
+    """
+    margin = sign * score
+    violation = 1.0 - margin
+    residuals = row_residuals(violation, alpha, cost, mu)
+    residual = float(residuals.max(initial=0.0))
+    hinge = np.maximum(violation, 0.0)
+
+    priced, hard_violation = cost, 0.0
+    if cost.max(initial=0.0) == math.inf:
+        hard = np.isinf(cost)
+        priced = np.where(hard, alpha, cost)
+        hard_violation = float(hinge[hard].max())
+        hinge = np.where(hard, 0.0, hinge)
+
+    alpha_sum, alpha_margin = float(alpha.sum()), float(alpha @ margin)
+    near_kink, max_step, least_cost, n_outliers = np.empty(0, np.intp), math.inf, math.inf, 0
+    if mu == math.inf:
+        loss = kept_loss = float(priced @ hinge)
+    else:
+        dropped = (violation >= max(mu - tol, mu / 2)) & (alpha == 0)
+        loss = float(priced @ np.minimum(hinge, mu))
+        kept_loss = float(priced @ np.where(dropped, 0.0, hinge))
+        n_outliers = int(np.count_nonzero(dropped & (cost > 0)))
+        near_kink = np.flatnonzero((np.abs(violation - mu) <= tol + ROUNDING) & (cost > 0))
+        max_step = float((step_bounds(violation, alpha, cost, mu) / share).min(initial=math.inf))
+        least_cost = float((cost * share)[alpha > 0].min(initial=math.inf))
+
+    return Evidence(
+        loss=loss,
+        slackness=kept_loss - (alpha_sum - alpha_margin),
+        alpha_sum=alpha_sum,
+        imbalance=float(sign @ alpha),
+        alpha_margin=alpha_margin,
+        residual=residual,
+        hard_violation=hard_violation,
+        max_step=max_step,
+        least_cost=least_cost,
+        n_outliers=n_outliers,
+        rows_at_fault=near_kink[:0]
+        if residual <= tol
+        else first_row + np.flatnonzero(~(residuals <= tol)),
+        near_kink=first_row + near_kink,
+        kink_distance=np.abs(violation[near_kink] - mu),
+        kink_is_convex=_convex_with_twin(near_kink, twin, alpha, cost, mu),
+    )
+
+
+def _convex_with_twin(
+    rows: Indices, twin: Indices | None, alpha: Floats, cost: Floats, mu: float
+) -> Floats:
+    """At μ = 2 a kink row's twin is on the margin, and their losses sum to one ramp.
+
+    That ramp has cost C₁ - C₂ and is convex here, so the pair is at a local minimum if
+    α₁ - α₂ lies in [0, C₁ - C₂].
+    """
+    if twin is None or mu != 2 or not len(rows):
+        return np.zeros(len(rows))
+    other = twin[rows]
+    net = alpha[other] - alpha[rows]
+    slack = 1e-12 * cost[other]
+    return 1.0 * ((other >= 0) & (net >= -slack) & (net <= cost[other] - cost[rows] + slack))
