@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from rampsvm.theory.evidence import Evidence
+from rampsvm.theory.evidence import ROUNDING, Evidence
+from rampsvm.theory.inputs import check_positive
 
 Stop: TypeAlias = Literal["max_time", "max_iter", "stalled"]
 Status: TypeAlias = Literal[
@@ -91,11 +92,11 @@ class Certificate:
             squared_norm = evidence.alpha_margin - intercept * evidence.imbalance
         objective = squared_norm / 2 + evidence.loss
         gap = evidence.slackness + weight_error**2 / 2 + abs(intercept * evidence.imbalance)
-        if evidence.hard_violation >= 1:
+        imbalance = abs(evidence.imbalance) / evidence.alpha_sum if evidence.alpha_sum else 0.0
+        if evidence.hard_violation >= 1 or imbalance > tol:  # no feasible pair to compare
             gap = math.inf
         elif evidence.hard_violation > 0:  # w must grow by this much to be feasible
             gap += squared_norm / 2 * ((1 - evidence.hard_violation) ** -2 - 1)
-        imbalance = abs(evidence.imbalance) / evidence.alpha_sum if evidence.alpha_sum else 0.0
         stationarity = weight_error and weight_error / math.sqrt(max(2 * objective, 1e-300))
 
         is_kkt = evidence.residual <= tol and imbalance <= tol and stationarity <= tol
@@ -160,9 +161,8 @@ class Certificate:
 
     def is_p_stationary_at(self, step: float) -> bool:
         """Whether the point is a fixed point of the prox with this step."""
-        if not step > 0:
-            raise ValueError(f"step must be positive, not {step!r}.")
-        return self.is_p_stationary and step <= self.max_step
+        step = check_positive("step", step)
+        return self.is_p_stationary and step <= self.max_step * (1 + ROUNDING)
 
     @property
     def verdict(self) -> str:

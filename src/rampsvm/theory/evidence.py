@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.arrays import Floats, Indices, Mask
 
 ROUNDING = 1e-11  # how close to the kink float64 itself can leave a row that is on it
 
@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     rows_at_fault: Indices  # residual above the tolerance
     near_kink: Indices  # within the tolerance of u = μ
     kink_distance: Floats  # for each of those
-    kink_is_convex: Floats  # for each of those: 1 where its twin makes the kink harmless
+    kink_is_convex: Mask  # for each of those: whether its twin makes the kink harmless
 
     @classmethod
     def merge(cls, blocks: Sequence["Evidence"]) -> "Evidence":
@@ -50,7 +50,7 @@ class Evidence(NamedTuple):
     @property
     def unexplained_kink_rows(self) -> Indices:
         """Rows on the kink that no twin accounts for."""
-        return self.near_kink[(self.kink_distance <= self.kink_band) & (self.kink_is_convex == 0)]
+        return self.near_kink[(self.kink_distance <= self.kink_band) & ~self.kink_is_convex]
 
 
 def row_residuals(violation: Floats, alpha: Floats, cost: Floats, mu: float) -> Floats:
@@ -60,6 +60,11 @@ def row_residuals(violation: Floats, alpha: Floats, cost: Floats, mu: float) -> 
     """
     inside = violation if mu == math.inf else np.minimum(violation, mu - violation)
     return np.maximum(inside * (alpha < cost), -inside * (alpha > 0))
+
+
+def past_kink(violation: Floats, mu: float, tol: float) -> Mask:
+    """Rows that may be dropped: those at or above μ, to within the tolerance."""
+    return violation >= max(mu - tol, mu / 2)
 
 
 def step_bounds(violation: Floats, alpha: Floats, cost: Floats, mu: float) -> Floats:
@@ -96,6 +101,8 @@ def examine(
     violation = 1.0 - margin
     residuals = row_residuals(violation, alpha, cost, mu)
     residual = float(residuals.max(initial=0.0))
+    if math.isnan(residual):  # which the `max` of several blocks could lose
+        residual = math.inf
     hinge = np.maximum(violation, 0.0)
 
     priced, hard_violation = cost, 0.0
@@ -110,10 +117,11 @@ def examine(
     if mu == math.inf:
         loss = kept_loss = float(priced @ hinge)
     else:
-        dropped = (violation >= max(mu - tol, mu / 2)) & (alpha == 0)
+        beyond = past_kink(violation, mu, tol)
         loss = float(priced @ np.minimum(hinge, mu))
-        kept_loss = float(priced @ np.where(dropped, 0.0, hinge))
-        n_outliers = int(np.count_nonzero(dropped & (cost > 0)))
+        # On the kink a row may be kept in part: its multiplier says how much of its cost is.
+        kept_loss = float(np.where(beyond, alpha, priced) @ hinge)
+        n_outliers = int(np.count_nonzero(beyond & (alpha == 0) & (cost > 0)))
         near_kink = np.flatnonzero((np.abs(violation - mu) <= tol + ROUNDING) & (cost > 0))
         max_step = float((step_bounds(violation, alpha, cost, mu) / share).min(initial=math.inf))
         least_cost = float((cost * share)[alpha > 0].min(initial=math.inf))
@@ -138,17 +146,20 @@ def examine(
     )
 
 
-def _convex_with_twin(
-    rows: Indices, twin: Indices | None, alpha: Floats, cost: Floats, mu: float
-) -> Floats:
+def twins_are_convex(alpha: Floats, twin_alpha: Floats, cost: Floats, twin_cost: Floats) -> Mask:
     """At μ = 2 a kink row's twin is on the margin, and their losses sum to one ramp.
 
     That ramp has cost C₁ - C₂ and is convex here, so the pair is at a local minimum if
-    α₁ - α₂ lies in [0, C₁ - C₂].
+    α₁ - α₂ lies in [0, C₁ - C₂], where row 1 is the twin.
     """
+    net, rounding = twin_alpha - alpha, 1e-12 * twin_cost
+    return (net >= -rounding) & (net <= twin_cost - cost + rounding)
+
+
+def _convex_with_twin(
+    rows: Indices, twin: Indices | None, alpha: Floats, cost: Floats, mu: float
+) -> Mask:
     if twin is None or mu != 2 or not len(rows):
-        return np.zeros(len(rows))
+        return np.zeros(len(rows), dtype=bool)
     other = twin[rows]
-    net = alpha[other] - alpha[rows]
-    slack = 1e-12 * cost[other]
-    return 1.0 * ((other >= 0) & (net >= -slack) & (net <= cost[other] - cost[rows] + slack))
+    return (other >= 0) & twins_are_convex(alpha[rows], alpha[other], cost[rows], cost[other])

@@ -1,0 +1,92 @@
+"""The maximal margin classifier, or a witness that there is none."""
+
+import math
+
+import numpy as np
+
+from rampsvm.solvers.nearest_points import (
+    HullPoints,
+    nearest_points,
+    typical_distance,
+    weighted_means,
+)
+from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.seam import Solver
+from rampsvm.theory.certificate import Certificate
+from rampsvm.theory.separability import NotSeparableError
+
+# Hulls this close, as a fraction of the typical distance between rows, count as touching.
+# The multipliers grow as its inverse square, and beyond it float64 cannot sum them to a score.
+TOUCHING = 1e-6
+# The same where too many rows hold the margin for the active-set method, and the engine decides.
+TOUCHING_AT_SIZE = 1e-4
+
+_GROWTH = 4.0
+_ROUGH = 0.25  # any multipliers give points of the hulls, so the climb need not solve closely
+
+
+def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
+    """Solve a problem whose prices are infinite or 0, or raise `NotSeparableError`."""
+    rows = solver.rows
+    if not rows.class_costs().all():
+        return solver.solve_and_certify(tol)
+    if solver.definite is False:
+        raise ValueError(
+            "A hard margin needs a positive semidefinite kernel, and this one is not. "
+            "Use a finite C or another kernel."
+        )
+    _refuse_twins(rows)
+
+    scale = typical_distance(solver)
+    points = nearest_points(solver, scale=scale, touching=TOUCHING * scale, tol=tol)
+    _refuse_touching(rows, points, TOUCHING * scale)
+    alpha = np.zeros(len(rows.sign))
+    alpha[points.rows] = 2 * points.weights / points.distance**2
+    if points.nearest:
+        solver.start_from(alpha, points.intercept)
+        if (certificate := solver.certify(tol)).is_kkt:
+            return certificate
+    else:
+        _refuse_touching(rows, points, TOUCHING_AT_SIZE * scale)
+        if not _climb(solver, scale):
+            return solver.certify(tol)
+    return solver.solve_and_certify(tol)
+
+
+def _climb(solver: Solver, scale: float) -> bool:
+    """Raise a finite cost until the classes separate or their hulls meet. False if cut short."""
+    rows = solver.rows
+    hard = rows.price
+    rows.price = np.where(hard > 0, _GROWTH / scale**2, 0.0)
+    try:
+        while solver.solve(_ROUGH):
+            if rows.violation[hard > 0].max() < 2 * _ROUGH:
+                return True
+            if hull_distance(solver) <= TOUCHING_AT_SIZE * scale:
+                _refuse_touching(rows, weighted_means(solver), TOUCHING_AT_SIZE * scale)
+            rows.scale_prices(_GROWTH)
+        return False
+    finally:
+        rows.price = hard
+
+
+def hull_distance(solver: Solver) -> float:
+    """The distance between the classes' α-weighted means, 2|w| / Σα, by the running scores."""
+    evidence = solver.examine(1.0)
+    squared_norm = evidence.alpha_margin - solver.intercept * evidence.imbalance
+    return 2 * math.sqrt(max(squared_norm, 0.0)) / evidence.alpha_sum
+
+
+def _refuse_twins(rows: Rows) -> None:
+    if rows.twin is None:
+        return
+    clashes = np.flatnonzero((rows.twin >= 0) & (rows.price > 0) & (rows.price[rows.twin] > 0))
+    if len(clashes):
+        pair = np.array([clashes[0], rows.twin[clashes[0]]])
+        _refuse_touching(rows, HullPoints(pair, np.ones(2), 0.0), 0.0)
+
+
+def _refuse_touching(rows: Rows, points: HullPoints, tolerance: float) -> None:
+    if points.distance <= tolerance:
+        signs = rows.sign[points.rows]
+        raise NotSeparableError(points.rows, signs, points.weights, points.distance, tolerance)

@@ -1,0 +1,124 @@
+"""The nearest points of the two classes' convex hulls, by an active-set method.
+
+Decomposition needs about C steps to show that hulls overlap, and a hard margin is C = ∞.
+Non-negative least squares is indifferent to that, but it costs the cube of its rows. So it is
+run on a small working set, which takes in the rows that its answer leaves inside the margin.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.solvers.seam import Solver
+from rampsvm.theory.gram import gram_factor
+
+_SAMPLE = 48  # rows of each class to start with, and the fewest to add in a round
+_MOST_SUPPORT = 400
+_MOST_ROUNDS = 100
+_BLOCK = 2**20  # kernel values held at once
+
+
+class HullPoints(NamedTuple):
+    """A point of each class's hull, as weights on rows that sum to 1 within each class."""
+
+    rows: Indices
+    weights: Floats
+    distance: float
+    intercept: float = 0.0  # of the hard margin that they give, with α = 2·weights / distance²
+    nearest: bool = False  # whether no others are nearer, as far as float64 can tell
+
+
+def typical_distance(solver: Solver) -> float:
+    """The median distance in feature space between distinct rows of a sample of both classes."""
+    sample = _sample(solver)
+    gram = solver.inner_products(sample, sample)
+    squares = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram
+    distinct = squares[squares > 1e-14 * np.abs(gram).max()]
+    return math.sqrt(np.median(distinct)) if len(distinct) else 1.0
+
+
+def weighted_means(solver: Solver) -> HullPoints:
+    """The points of the hulls that the solver's multipliers give."""
+    support = np.flatnonzero(solver.rows.alpha)
+    sign = solver.rows.sign[support]
+    weights = _convex(solver.rows.alpha[support], sign)
+    square = (sign * weights) @ _products(solver, support, support, sign * weights)
+    return HullPoints(support, weights, math.sqrt(max(square, 0.0)))
+
+
+def nearest_points(solver: Solver, *, scale: float, touching: float, tol: float) -> HullPoints:
+    """Search until the points are `touching` apart or less, are the nearest, or need many rows.
+
+    `scale` is the `typical_distance`, and `tol` bounds the hard margin's KKT violation.
+    """
+    sign, active = solver.rows.sign, np.flatnonzero(solver.rows.price > 0)
+    working = _sample(solver)
+    weights = _convex(np.ones(len(working)), sign[working])
+    least_distance, idle_rounds = math.inf, 0
+    for _ in range(_MOST_ROUNDS):
+        gram = solver.inner_products(working, working)
+        weights = _improve(gram_factor(gram), sign[working], weights, scale)
+        signed = sign[working] * weights
+        along = gram @ signed
+        distance = math.sqrt(max(signed @ along, 0.0))
+        support, signed = working[weights > 0], signed[weights > 0]
+        if distance <= touching:
+            return HullPoints(support, np.abs(signed), distance)
+
+        stretch = 2 / distance**2
+        intercept = -stretch * float(weights @ along) / 2
+        products = _products(solver, active, support, signed)
+        violation = 1 - sign[active] * (stretch * products + intercept)
+        in_support = np.isin(active, support)
+        residual = max(violation.max(), -violation[in_support].min())
+
+        idle_rounds = 0 if distance < least_distance * (1 - 1e-12) else idle_rounds + 1
+        least_distance = min(least_distance, distance)
+        nearest = residual <= tol / 4 or idle_rounds == 3
+        points = HullPoints(support, np.abs(signed), distance, intercept, nearest)
+        if nearest or len(support) > _MOST_SUPPORT or solver.clock.out_of_time(residual):
+            break
+
+        ranked = active[np.argsort(np.where(in_support, math.inf, -violation), kind="stable")]
+        ranked = ranked[: len(active) - len(support)]
+        count = max(_SAMPLE, len(support) // 2)
+        working = np.concatenate([support, *(ranked[sign[ranked] == s][:count] for s in (-1, 1))])
+        weights = np.r_[points.weights, np.zeros(len(working) - len(support))]
+    return points
+
+
+def _improve(columns: Floats, sign: Floats, weights: Floats, scale: float) -> Floats:
+    """The convex weights whose two means are nearest, given the rows' coordinates as columns.
+
+    The two sums are penalties, not constraints. One only stretches the answer. The other is
+    exact once the origin is midway between the means, so it is put midway between the last ones.
+    """
+    emphasis = max(scale, float(np.linalg.norm(columns @ (sign * weights))))
+    centred = columns - (columns @ weights / 2)[:, None]
+    system = np.vstack([np.ones(len(sign)), sign, centred * (sign / emphasis)])
+    target = np.zeros(len(system))
+    target[0] = 2.0
+    return _convex(nnls(system, target, maxiter=100 * len(sign))[0], sign)
+
+
+def _products(solver: Solver, rows: Indices, columns: Indices, signed: Floats) -> Floats:
+    """The inner product of each of `rows` with the sum of `columns`, weighted by `signed`."""
+    parts = []
+    for block in np.array_split(rows, min(len(rows), 1 + len(rows) * len(columns) // _BLOCK)):
+        solver.clock.raise_if_cancelled()
+        parts.append(solver.inner_products(block, columns) @ signed)
+    return np.concatenate(parts)
+
+
+def _convex(weights: Floats, sign: Floats) -> Floats:
+    side = (sign > 0).astype(np.intp)
+    return weights / np.bincount(side, weights)[side]
+
+
+def _sample(solver: Solver) -> Indices:
+    rows = solver.rows
+    classes = (np.flatnonzero((rows.sign == side) & (rows.price > 0)) for side in (-1, 1))
+    return np.concatenate([each[:: math.ceil(len(each) / _SAMPLE)] for each in classes])
