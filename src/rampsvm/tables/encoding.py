@@ -34,7 +34,7 @@ def as_frame(X: Any) -> pd.DataFrame:
             X = pd.DataFrame(X)
     if any(pd.api.types.is_complex_dtype(dtype) for dtype in set(X.dtypes)):
         raise ValueError("Complex data not supported.")
-    unnamed = isinstance(X.columns, pd.RangeIndex)
+    unnamed = list(X.columns) == list(range(X.shape[1]))
     names = [positional_name(i) for i in range(X.shape[1])] if unnamed else unique_names(X.columns)
     frame: pd.DataFrame = X.set_axis(names, axis=1)
     return frame
