@@ -69,7 +69,7 @@ def test_a_hinge_solution_with_outliers_is_no_ramp_solution():
     outliers = tuple(np.flatnonzero(1 - y * (X @ w + b) > 2))
     assert outliers
     assert certify(X, y, w, b, multipliers=alpha).rows_at_fault == outliers
-    assert not certify(X, y, w, b).is_kkt
+    assert certify(X, y, w, b).rows_at_fault == outliers
 
 
 def test_a_far_constant_is_always_a_local_minimum():

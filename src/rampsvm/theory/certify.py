@@ -167,7 +167,8 @@ class _Point:
     def _attempts(self) -> Iterator[tuple[Floats, float]]:
         """Multipliers and their band's width, from those that would prove the most."""
         u, cost = self.violation, self.cost
-        by_side = np.where((u > 0) & (u < self.mu) & (cost < math.inf), cost, 0.0)
+        by_hinge = np.where((u > 0) & (cost < math.inf), cost, 0.0)
+        by_side = np.where(u < self.mu, by_hinge, 0.0)
         to_margin = np.where(cost > 0, np.abs(u), math.inf)
         to_kink = np.where(cost > 0, np.abs(u - self.mu), math.inf)
 
@@ -181,9 +182,15 @@ class _Point:
             yield self._balance(np.where(tied, 0.0, by_side), free, cost - common), width
 
         distance = np.minimum(to_margin, to_kink)
+        if to_kink.min() <= self.tol:
+            yield self._balance(by_side, distance <= self.tol, cost), self.tol
+
+        # It is no KKT point. If it is the hinge solution, blame the outliers that still pull on it.
+        if (by_hinge != by_side).any():
+            yield self._balance(by_hinge, to_margin <= self.tol, cost), self.tol
         most = np.count_nonzero(distance <= self.tol) + _MOST_SUSPECTS
         widest = np.sort(distance[cost > 0])[:most][-1]
-        for free, width in _bands(distance, np.minimum(self.tol * 2.0 ** np.arange(64), widest)):
+        for free, width in _bands(distance, np.minimum(self.tol * 2.0 ** np.arange(1, 64), widest)):
             yield self._balance(by_side, free, cost), max(width, self.tol)
 
     def _balance(self, start: Floats, free: Mask, upper: Floats) -> Floats:
