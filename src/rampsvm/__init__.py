@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `rampsvm --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "SVC": "estimators.svc",
-    "RampSVC": "estimators.svc",
+    "RampSVC": "estimators.ramp_svc",
     "MaxMarginClassifier": "estimators.max_margin",
     "RampSVCCV": "estimators.tuning",
     "TableClassifier": "tables.classifier",
@@ -21,6 +21,8 @@ _HOMES = {
     "ramp_subdifferential": "theory.loss",
     "prox": "theory.loss",
     "prox_set": "theory.loss",
+    "prox_threshold": "theory.loss",
+    "recover_multipliers": "theory.certify",
     "solve_global": "estimators.global_optimum",
     "save": "io.model_file",
     "load": "io.model_file",

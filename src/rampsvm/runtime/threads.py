@@ -38,9 +38,13 @@ class Workers:
     """The caller's thread and `count - 1` helpers, started on first need, joined on exit."""
 
     def __init__(self, count: int = 1, cancelled: Event | None = None) -> None:
-        self.count = count
+        self._count = count
         self.cancelled = cancelled or Event()
         self._pool: ThreadPoolExecutor | None = None
+
+    @property
+    def count(self) -> int:
+        return self._count
 
     def __enter__(self) -> Self:
         return self
@@ -52,8 +56,9 @@ class Workers:
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply `work` to each item. The first error, Ctrl-C included, cancels the rest."""
-        if self.count == 1 or len(items) == 1:
-            return [work(item) for item in items]
+        n_threads = min(self.count, len(items))
+        if n_threads <= 1:
+            return [self._unless_cancelled(work, item) for item in items]
         results: list[Any] = [None] * len(items)
         tickets = count()
         errors: list[BaseException] = []
@@ -61,13 +66,13 @@ class Workers:
         def drain() -> None:
             try:
                 while not errors and (ticket := next(tickets)) < len(items):
-                    results[ticket] = work(items[ticket])
+                    results[ticket] = self._unless_cancelled(work, items[ticket])
             except BaseException as error:
                 errors.append(error)
                 self.cancelled.set()
 
-        self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "rampsvm")
-        helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(items)) - 1)]
+        self._pool = self._pool or ThreadPoolExecutor(self._count - 1, "rampsvm")
+        helpers = [self._pool.submit(drain) for _ in range(n_threads - 1)]
         drain()
         try:
             for helper in helpers:
@@ -77,8 +82,43 @@ class Workers:
             errors.append(error)
             self.cancelled.set()
         if errors:
-            raise errors[0]
+            # Work that was cancelled reports an interrupt; the cause matters more.
+            raise min(errors, key=lambda error: isinstance(error, KeyboardInterrupt))
         return results
+
+    def _unless_cancelled(self, work: Callable[[Item], Result], item: Item) -> Result:
+        if self.cancelled.is_set():
+            raise KeyboardInterrupt
+        return work(item)
+
+    def share_out(
+        self, work: Callable[[Item, "Workers"], Result], items: Sequence[Item], at_once: int
+    ) -> list[Result]:
+        """`map` for work that can use threads itself: those running split the threads evenly."""
+        if min(at_once, len(items), self.count) == 1:
+            return [work(item, self) for item in items]
+        running: set[Workers] = set()
+
+        def run(item: Item) -> Result:
+            with _Share(self, running) as share:
+                running.add(share)
+                try:
+                    return work(item, share)
+                finally:
+                    running.remove(share)
+
+        with Workers(min(at_once, self.count), self.cancelled) as outer:
+            return outer.map(run, items)
+
+
+class _Share(Workers):
+    def __init__(self, whole: Workers, running: set[Workers]) -> None:
+        super().__init__(whole.count, whole.cancelled)
+        self._running = running
+
+    @property
+    def count(self) -> int:
+        return max(self._count // len(self._running), 1)
 
 
 @cache

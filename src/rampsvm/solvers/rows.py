@@ -1,6 +1,7 @@
 """The per-row state of one binary problem, or of one machine's share of it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Rows:
     alpha: Floats = field(init=False)
     score: Floats = field(init=False)
     cancel_twins: bool = field(init=False, default=False)
+    engine: Any = field(init=False, default=None)  # what an engine keeps beside these rows
     _saved: dict[str, tuple[Mask, Floats, Floats]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -5,7 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from rampsvm.runtime.arrays import Floats
+import numpy as np
+import scipy.sparse as sp
+
+from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.solvers.rows import Rows
 from rampsvm.theory.certificate import Certificate, Stop
@@ -61,6 +64,20 @@ class Solver(ABC):
     @abstractmethod
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         """Take over another fit's multipliers, which need not be feasible."""
+
+    def linear_model(self) -> tuple[Floats, float]:
+        """w and b, for a linear kernel."""
+        assert self.coef is not None
+        return self.coef, self.intercept
+
+    def inner_products(self, rows: Indices, columns: Indices) -> Floats:
+        """Kernel values in float64. A linear kernel's are taken about some fixed centre."""
+        X: Any = self.rows.X
+        left, right = (X[self.rows.index[some]].astype(np.float64) for some in (rows, columns))
+        if sp.issparse(X):
+            return np.asarray((left @ right.T).toarray())
+        centre = np.median(X[self.rows.index[:63]], axis=0)
+        return np.asarray((left - centre) @ (right - centre).T)
 
     def _weight_terms(self) -> tuple[float | None, float]:
         """|w|² and |w - Σ αyx|, where the engine holds w apart from the multipliers."""

@@ -1,0 +1,96 @@
+"""Checks on what users pass, and its one normal form."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
+
+MOST_CLASSES = 1000
+_FLOATS = (np.float64, np.float32)
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
+    """A finite, C-ordered float array or a canonical CSR matrix. The caller's is never changed."""
+    # scikit-learn's checks take longer than predicting a row, so a plain array that passes skips them.
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in _FLOATS
+        and X.size
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == estimator.n_features_in_)
+        and math.isfinite(np.einsum("ij->", X))
+    ):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return np.ascontiguousarray(X)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
+    if sp.issparse(X):
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    return X
+
+
+def check_labels(y: Any, n_rows: int) -> tuple[Any, Indices]:
+    """The sorted classes, and each row's place among them."""
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"):
+        y = column_or_1d(y, warn=True)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+    if len(y) != n_rows:
+        raise ValueError(f"Found inconsistent numbers of samples: {n_rows} in X, {len(y)} in y.")
+    classes = np.unique(y)
+    if len(classes) < 2:
+        raise ValueError("The number of classes has to be greater than one; got 1 class.")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes and the limit is {MOST_CLASSES:,}. Is it an "
+            "identifier or a quantity rather than a label?"
+        )
+    return classes, np.searchsorted(classes, y)
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.ndim(sample_weight) == 0:
+        sample_weight = np.full(n_rows, sample_weight)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one must be a non-zero number.")
+    return weights
+
+
+def resolve_class_weight(class_weight: Any, classes: Any, totals: Floats) -> Floats:
+    """Each class's factor, where `totals` is its sample weight."""
+    if class_weight is None:
+        factors = np.ones(len(classes))
+    elif isinstance(class_weight, str):
+        even = totals.sum() / np.count_nonzero(totals)
+        factors = np.divide(even, totals, out=np.zeros(len(classes)), where=totals > 0)
+    else:
+        factors = compute_class_weight(class_weight, classes=classes, y=classes)
+        if not (np.isfinite(factors).all() and factors.min() >= 0):
+            raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
+    if np.count_nonzero(factors * totals) < 2:
+        raise ValueError("Fewer than two classes have any weight; check the weights.")
+    return factors

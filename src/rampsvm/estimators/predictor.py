@@ -1,0 +1,117 @@
+"""Scores and classes for new rows, from a fitted model's support vectors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from rampsvm.estimators.voting import in_doubt, pair_table, winners
+from rampsvm.kernels.expansion import Expansion, Group, combine
+from rampsvm.kernels.kernel import Kernel
+from rampsvm.kernels.supplied import call_kernel
+from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
+
+_BATCH_VALUES = 1 << 19  # of features or scores, so that a batch stays in cache
+_BATCH_CYCLES = 2e8  # Ctrl-C waits for one batch
+_WORTH_THREADS = 2e6  # cycles
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Predictor:
+    """Shares its arrays with the estimator's attributes of the same names."""
+
+    kernel: Kernel
+    multi_class: str
+    n_support: Any
+    intercept: Floats
+    coef: Floats | None  # for a linear kernel, which needs nothing below
+    support: Any
+    support_vectors: Any
+    dual_coef: Floats
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def scores(self, X: Any, n_jobs: int | None) -> Floats:
+        """By binary problem and row, in float64."""
+        return self._in_batches(lambda batch: self._scores(batch)[0], X, n_jobs)  # type: ignore[no-any-return]
+
+    def classes(self, X: Any, n_jobs: int | None) -> Indices:
+        """The same as the winners of `scores`, though most rows only need float32."""
+        return self._in_batches(self._classes, X, n_jobs)  # type: ignore[no-any-return]
+
+    def _classes(self, X: Any) -> Indices:
+        rule = len(self.n_support), self.multi_class
+        scores, error = self._scores(X, roughly=True)
+        if error is not None and len(rows := in_doubt(scores, error, *rule).nonzero()[0]):
+            scores[:, rows] = self._scores(X[rows])[0]
+        return winners(scores, *rule)
+
+    def _scores(self, X: Any, roughly: bool = False) -> tuple[Floats, Floats | None]:
+        function, error, n_problems = self.kernel.function, None, len(self.intercept)
+        if self.coef is not None:
+            sums = (X @ self.coef.T).T
+        elif not len(self.support):
+            sums = np.zeros((n_problems, _n_rows(X)))
+        elif self.kernel.is_formula:
+            sums, error = self._expansion.sums(X, roughly=roughly)
+        else:
+            if callable(function):
+                values = call_kernel(function, X, self.support_vectors)
+            else:
+                values = X[:, self.support]
+            sums = combine(values, self.dual_coef, self._groups, n_problems)
+        sums += self.intercept[:, None]
+        return sums, error
+
+    def _in_batches(self, work: Callable[[Any], Any], X: Any, n_jobs: int | None) -> Any:
+        n_rows = _n_rows(X)
+        if n_rows == 1:
+            return work(X)
+        width = cycles = max(len(self.support), 1.0)
+        if self.coef is not None:
+            width = X.size / n_rows + 1
+            cycles = width * (1 + len(self.intercept) / 8)
+        elif self.kernel.is_formula and len(self.support):
+            expansion = self._expansion
+            width = X.shape[1] if expansion.space.centre is not None else expansion.points.n_terms
+            cycles = expansion.cycles_per_row
+        threaded = n_rows * cycles > _WORTH_THREADS and not callable(self.kernel.function)
+        n_threads = thread_count(n_jobs) if threaded else 1
+        size = min(_BATCH_VALUES / (width + 2 * len(self.intercept)), _BATCH_CYCLES / cycles)
+        # Batches depend on the work alone, so that the scores do not depend on the threads.
+        size = 64 * int(min(size, n_rows / 8 if threaded else n_rows) // 64 + 1)
+        if size >= n_rows:
+            return work(X)
+        with single_threaded_blas(), Workers(n_threads) as workers:
+            results = workers.map(
+                lambda start: work(_take(X, slice(start, start + size))), range(0, n_rows, size)
+            )
+        return np.concatenate(results, axis=-1)
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        n_classes = len(self.n_support)
+        if n_classes == 2 or self.multi_class == "ovr":
+            return [Group(slice(0, len(self.support)), np.arange(len(self.intercept)))]
+        ends = np.r_[0, np.cumsum(self.n_support)]
+        problems = pair_table(n_classes)[0]
+        return [Group(slice(ends[k], ends[k + 1]), problems[k]) for k in range(n_classes)]
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return Expansion(
+            self.kernel, self.support_vectors, self.dual_coef, self._groups, len(self.intercept)
+        )
+
+
+def _n_rows(X: Any) -> int:
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def _take(X: Any, rows: slice) -> Any:
+    return X[rows] if isinstance(X, np.ndarray) else _safe_indexing(X, rows)

@@ -1,0 +1,184 @@
+"""The kernel matrix of a training set, as the solver sees it: square blocks and products."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rampsvm.kernels.kernel import Kernel
+from rampsvm.kernels.points import Points, Space
+from rampsvm.kernels.simd import aligned_empty, lane_count
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
+from rampsvm.runtime.threads import Workers
+
+_WORTH_A_THREAD = 4e5  # cycles
+_LONGEST_CALL = 3e8  # cycles; Ctrl-C waits for one call
+_PACKED_VALUES = 1 << 22  # the most that a one-off product packs at a time
+NO_SLOTS = np.empty(0, np.intp)
+
+
+def padded(count: int, dtype: Any) -> int:
+    """`count` rounded up to whole vectors."""
+    return count + -count % lane_count(dtype)
+
+
+def in_shares(
+    work: Callable[[int, int], None], n_panels: int, cycles: float, workers: Workers
+) -> None:
+    """Call work(start, stop) on ranges of panels, in threads where the work is worth it."""
+    if cycles < _WORTH_A_THREAD or (workers.count == 1 and cycles < _LONGEST_CALL):
+        work(0, n_panels)
+        return
+    per_thread = min(1 + int(cycles / (8 * _WORTH_A_THREAD * workers.count)), 8)
+    wanted = min(workers.count * per_thread, 2 * cycles / _WORTH_A_THREAD)
+    shares = min(n_panels, int(max(wanted, cycles / _LONGEST_CALL)))
+    workers.map(lambda k: work(n_panels * k // shares, n_panels * (k + 1) // shares), range(shares))
+
+
+class Targets(ABC):
+    """Rows made ready to have their kernel values with many sources summed."""
+
+    @abstractmethod
+    def product(self, sources: Indices, weights: Floats, workers: Workers) -> Floats:
+        """Σ weights[s]·k(sources[s], t) for each target t."""
+
+
+class Gram(ABC):
+    """Rows are named by their place in the training matrix; all binary problems share one Gram."""
+
+    definite: bool | None
+    cycles: float  # a rough cost of one float32 value
+    magnitude: Floats  # see `Points.magnitude`
+    single_precision = False  # whether float32 is available, and safe from overflow
+    centre: Floats | None = None  # the origin of a linear kernel
+
+    @abstractmethod
+    def values(self, rows: Indices, columns: Indices) -> Floats:
+        """A piece of the matrix."""
+
+    @abstractmethod
+    def block(self, rows: Indices, dtype: Any, workers: Workers) -> Reals:
+        """The square matrix of these rows, with its columns `padded` by finite values."""
+
+    @abstractmethod
+    def targets(self, rows: Indices, dtype: Any) -> Targets: ...
+
+    def product(
+        self, rows: Indices, sources: Indices, weights: Floats, dtype: Any, workers: Workers
+    ) -> Floats:
+        """`Targets.product`, once."""
+        return self.targets(rows, dtype).product(sources, weights, workers)
+
+    def rounding(self, sources: Indices, weights: Floats) -> float:
+        """Times a target's magnitude, a generous estimate of a float32 product's error."""
+        return 0.0
+
+
+def float32_rounding(points: Points, sources: Indices, weights: Floats) -> Any:
+    """`Gram.rounding`, for each row of weights.
+
+    Roundings in the inner products are independent and add in squares; those in the exponential
+    may all lean one way.
+    """
+    sizes = np.abs(weights) * points.magnitude[sources]
+    independent = (16 + 2 * math.sqrt(points.n_terms)) * np.sqrt(np.square(sizes).sum(axis=-1))
+    return 2.0**-24 * (independent + sizes.sum(axis=-1))
+
+
+class Panels(Targets):
+    """Some of `points` as targets, evaluated by the formula `shape`."""
+
+    def __init__(self, points: Points, rows: Indices, dtype: Any, shape: int) -> None:
+        self.points = points
+        self.dtype = dtype
+        self.count = len(rows)
+        self.width = padded(len(rows), dtype)
+        self.n_panels = self.width // lane_count(dtype)
+        self.shape = shape
+        self._packed = points.as_targets(rows, dtype, self.shape)
+        self._cycles = self.width * points.cycles * (1 if dtype is np.float32 else 2.5)
+        self._nothing = np.empty((0, 0), dtype)
+
+    def evaluate(
+        self,
+        sources: Any,
+        n_sources: int,
+        weights: Floats | None,
+        workers: Workers,
+        slots: Indices = NO_SLOTS,
+        values: Reals | None = None,
+    ) -> Floats:
+        """Sum packed sources with each row of `weights`; store the values if there are slots."""
+        factors = self._nothing if weights is None else np.ascontiguousarray(weights, self.dtype)
+        sums = np.zeros((len(factors), self.width))
+        arguments = (self._packed, sources, self.shape, factors, sums, slots)
+        stored = self._nothing if values is None else values
+
+        def work(start: int, stop: int) -> None:
+            self.points.evaluate(*arguments, stored, start, stop)
+
+        in_shares(work, self.n_panels, self._cycles * n_sources, workers)
+        return sums[:, : self.count]
+
+    def product(
+        self,
+        sources: Indices,
+        weights: Floats,
+        workers: Workers,
+        slots: Indices = NO_SLOTS,
+        values: Reals | None = None,
+    ) -> Floats:
+        packed = self.points.as_sources(sources, self.dtype, self.shape)
+        return self.evaluate(packed, len(sources), weights[None], workers, slots, values)[0]
+
+    def values(self, sources: Indices, workers: Workers) -> Reals:
+        """k(s, t), with a row for each source and padded columns."""
+        packed = self.points.as_sources(sources, self.dtype, self.shape)
+        return self.values_with(packed, len(sources), workers)
+
+    def values_with(self, sources: Any, n_sources: int, workers: Workers) -> Reals:
+        """`values` for sources that are already packed."""
+        values = aligned_empty((n_sources, self.width), self.dtype)
+        self.evaluate(sources, n_sources, None, workers, np.arange(n_sources), values)
+        return values  # type: ignore[no-any-return]
+
+
+class FormulaGram(Gram):
+    """A built-in kernel, evaluated when needed and never stored whole."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, rows: Indices) -> None:
+        self.points = Space(kernel, X, rows).embed(X)
+        self.cycles = self.points.cycles
+        self.centre = self.points.space.centre
+        self.magnitude = self.points.magnitude
+        self.single_precision = self.points.fits_float32
+        self.definite = kernel.function != "sigmoid" and (
+            kernel.function != "poly" or kernel.coef0 >= 0 or kernel.degree <= 1
+        )
+
+    def values(self, rows: Indices, columns: Indices) -> Floats:
+        values = self.targets(columns, np.float64).values(rows, Workers())
+        return np.asarray(values[:, : len(columns)], np.float64)
+
+    def block(self, rows: Indices, dtype: Any, workers: Workers) -> Reals:
+        return self.targets(rows, dtype).values(rows, workers)
+
+    def targets(self, rows: Indices, dtype: Any) -> Panels:
+        return Panels(self.points, rows, dtype, self.points.shape)
+
+    def product(
+        self, rows: Indices, sources: Indices, weights: Floats, dtype: Any, workers: Workers
+    ) -> Floats:
+        step = max(int(_PACKED_VALUES / (self.points.n_terms + 1)), 256)
+        sums = np.zeros(len(rows))
+        for start in range(0, len(rows), step):
+            panels = self.targets(rows[start : start + step], dtype)
+            for first in range(0, len(sources), step):
+                some = slice(first, first + step)
+                sums[start : start + step] += panels.product(sources[some], weights[some], workers)
+        return sums
+
+    def rounding(self, sources: Indices, weights: Floats) -> float:
+        return float(float32_rounding(self.points, sources, weights))

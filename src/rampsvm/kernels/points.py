@@ -1,0 +1,187 @@
+"""Rows moved and scaled so that each built-in kernel is a function of one inner product."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from rampsvm.kernels import tiles
+from rampsvm.kernels.distinct import read_only
+from rampsvm.kernels.kernel import Kernel
+from rampsvm.kernels.simd import aligned_empty, lane_count
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
+
+_SAMPLE = 63  # rows that choose the centre and the storage
+_SPARSE_BELOW = 0.25  # the density at which skipping zeros starts to pay
+_NARROW = 24  # with fewer columns than this it never does
+_FAR = 200.0  # beyond this squared length, |x|² + |z|² - 2<x, z> loses too much in float32
+
+
+class Space:
+    """The map x → scale·(x - centre), fitted to some rows of a matrix."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, rows: Indices) -> None:
+        self.kernel = kernel
+        self.n_features = n_features = X.shape[1]
+        self.degree = kernel.degree if kernel.function == "poly" else 1
+        to_base_two = 2 / math.log(2)
+        self.shape, factor, self.constant = {
+            "linear": (tiles.POWER, 1.0, 0.0),
+            "poly": (tiles.POWER, kernel.gamma, kernel.coef0),
+            "rbf": (tiles.GAUSSIAN, kernel.gamma * to_base_two, 0.0),
+            "sigmoid": (tiles.TANH, kernel.gamma * to_base_two, kernel.coef0 * to_base_two),
+        }[str(kernel.function)]
+        self.scale = math.sqrt(factor)
+        self.centre: Floats | None = None
+        self.columns: Indices | None = None  # those in use, where there are very many
+
+        if sp.issparse(X):
+            entries = (X.indptr[rows + 1] - X.indptr[rows]).sum() / max(len(rows), 1)
+            self.sparse = n_features >= _NARROW and entries < _SPARSE_BELOW * n_features
+            if self.sparse:
+                if n_features > max(X.nnz, 1 << 16):
+                    self.columns = np.unique(X.indices)
+                return
+        sample = X[rows[:: len(rows) // _SAMPLE + 1]]
+        sample = sample.toarray() if sp.issparse(sample) else sample
+        self.centre = np.zeros(n_features)
+        if kernel.function in ("rbf", "linear") and len(sample):
+            # The median resists outliers, and leaves one-hot columns sparse however scaled.
+            self.centre += np.sort(sample, axis=0)[len(sample) // 2]
+        self.sparse = n_features >= _NARROW and bool(
+            np.count_nonzero(sample != self.centre) < _SPARSE_BELOW * sample.size
+            and np.abs(sample - self.centre).max() * self.scale < 1e3
+        )
+
+    def embed(self, X: Matrix) -> "Points":
+        if sp.issparse(X) and self.centre is not None:
+            X = X.toarray()
+        return SparsePoints(self, X) if self.sparse else DensePoints(self, X)
+
+
+class Points(ABC):
+    """The rows of a matrix in a `Space`."""
+
+    cycles: float  # a rough cost of one float32 kernel value
+    n_terms: float  # in an inner product
+
+    def __init__(self, space: Space, squared_length: Floats) -> None:
+        self.space = space
+        self.squared_length = squared_length
+        self.longest = float(squared_length.max(initial=0.0))
+        if not self.longest < 10 ** (140 / max(space.degree, 1)):
+            raise ValueError(
+                "The kernel overflows on these features; scale them, for example with "
+                "StandardScaler, or lower gamma or degree."
+            )
+
+    @cached_property
+    def magnitude(self) -> Floats:
+        """A kernel value's rounding error is about ε·magnitude[i]·magnitude[j]."""
+        space = self.space
+        if space.shape == tiles.POWER:
+            size = (self.squared_length + abs(space.constant)) ** space.degree
+            return np.sqrt(max(space.degree, 1) * size)
+        return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
+
+    @property
+    def fits_float32(self) -> bool:
+        return bool(1e-6 < self.magnitude.max(initial=0.0) < 3e3)
+
+    def _offset(self, shape: int) -> Floats:
+        if shape == tiles.GAUSSIAN:
+            return -0.5 * self.squared_length
+        return np.full(len(self.squared_length), self.space.constant / 2)
+
+    @property
+    def shape(self) -> int:
+        """The formula to use between these points and any others."""
+        return self.space.shape
+
+    @abstractmethod
+    def as_targets(self, rows: Indices, dtype: Any, shape: int) -> Any: ...
+
+    @abstractmethod
+    def as_sources(self, rows: Indices, dtype: Any, shape: int) -> Any: ...
+
+    @abstractmethod
+    def evaluate(self, targets: Any, sources: Any, shape: int, *rest: Any) -> None:
+        """Call the loop in `tiles` that suits the storage."""
+
+
+class DensePoints(Points):
+    def __init__(self, space: Space, X: Matrix) -> None:
+        assert space.centre is not None
+        self.X = read_only(X)
+        self.centre = space.centre
+        self.n_terms = X.shape[1]
+        self.cycles = (X.shape[1] + 10) / 32
+        self._offsets: dict[int, Floats] = {}
+        super().__init__(space, tiles.squared_lengths(self.X, space.centre, space.scale))
+
+    @property
+    def shape(self) -> int:
+        # Only two far rows can be near each other, and so lose their distance in the expansion.
+        far = self.space.shape == tiles.GAUSSIAN and self.longest > _FAR
+        return tiles.DISTANCE if far else self.space.shape
+
+    def _pack(self, rows: Indices, shape: int, panels: Any) -> Any:
+        if shape not in self._offsets:
+            self._offsets[shape] = self._offset(shape)
+        tiles.pack(self.X, rows, self.centre, self.space.scale, self._offsets[shape], panels)
+        return panels
+
+    def as_targets(self, rows: Indices, dtype: Any, shape: int) -> Any:
+        width = lane_count(dtype)
+        panels = aligned_empty((-(-len(rows) // width), self.X.shape[1] + 1, width), dtype)
+        return self._pack(rows, shape, panels)
+
+    def as_sources(self, rows: Indices, dtype: Any, shape: int) -> Any:
+        return self._pack(rows, shape, np.empty((len(rows), self.X.shape[1] + 1, 1), dtype))[..., 0]
+
+    def evaluate(self, targets: Any, sources: Any, shape: int, *rest: Any) -> None:
+        tiles.evaluate_dense(targets, sources, shape, self.space.degree, *rest)
+
+
+class SparsePoints(Points):
+    def __init__(self, space: Space, X: Matrix) -> None:
+        if space.centre is None:
+            X = X if sp.issparse(X) else sp.csr_array(X)
+            indptr, indices, data = X.indptr.astype(np.uint64), X.indices, X.data
+        else:
+            X = read_only(X)
+            indptr = tiles.count_off_centre(X, space.centre)
+            indices, data = np.empty(indptr[-1] + 1, np.uint32), np.empty(indptr[-1] + 1)
+            tiles.gather_off_centre(X, space.centre, indices, data)
+            indices, data = indices[:-1], data[:-1]
+        data = np.multiply(data, space.scale, dtype=np.float64)
+        starts = indptr.astype(np.intp)
+        with np.errstate(over="ignore"):
+            squares = np.add.reduceat(np.append(data * data, 0.0), starts[:-1])
+        super().__init__(space, np.where(starts[1:] > starts[:-1], squares, 0.0))
+
+        self.n_columns = space.n_features
+        if space.columns is not None:
+            # A column that the space never saw counts in the length, but matches nothing.
+            self.n_columns = len(space.columns) + 1
+            places = np.searchsorted(space.columns, indices)
+            known = np.append(space.columns, -1)[places] == indices
+            indices, data = np.where(known, places, len(space.columns)), data * known
+        self.n_terms = len(data) / max(X.shape[0], 1)
+        self.cycles = (self.n_terms * (3 if self.n_columns < 1000 else 6) + 20) / 32
+        self._structure = indptr, indices.astype(np.uint32)
+        self._values = {np.float64: (data, self._offset(space.shape))}
+
+    def as_targets(self, rows: Indices, dtype: Any, shape: int) -> Any:
+        if dtype not in self._values:
+            data, offset = self._values[np.float64]
+            self._values[dtype] = data.astype(dtype), offset.astype(dtype)
+        return (rows, *self._structure, *self._values[dtype])
+
+    as_sources = as_targets
+
+    def evaluate(self, targets: Any, sources: Any, shape: int, *rest: Any) -> None:
+        tiles.evaluate_sparse(targets, sources, self.n_columns, shape, self.space.degree, *rest)

@@ -1,0 +1,92 @@
+"""Chooses the engine for each binary problem of a fit, and shares the threads among them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any, TypeVar
+
+from rampsvm.kernels.cache import WORTH_CACHING
+from rampsvm.kernels.gram import FormulaGram, Gram
+from rampsvm.kernels.kernel import Kernel
+from rampsvm.kernels.supplied import SuppliedGram
+from rampsvm.runtime.arrays import Indices
+from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.threads import Workers, single_threaded_blas
+from rampsvm.solvers.kernel.engine import KernelSolver
+from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.seam import Solver
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(kw_only=True)
+class Engines:
+    """`rows` are the distinct rows of `X` in play. `memory` bounds all the caches together."""
+
+    kernel: Kernel
+    X: Any
+    rows: Indices
+    clock: Clock
+    n_threads: int = 1
+    memory: float = 2e8
+    shrinking: bool = True
+    max_iter: float = math.inf
+    device: str = "cpu"
+    _gram: Gram | None = field(init=False, default=None)
+    _lock: Lock = field(init=False, default_factory=Lock)
+    _memory_each: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._memory_each = self.memory
+
+    @property
+    def gram(self) -> Gram:
+        with self._lock:
+            if self._gram is None:
+                self._gram = self._make_gram()
+            return self._gram
+
+    def _make_gram(self) -> Gram:
+        function, X = self.kernel.function, self.X
+        if callable(function):
+            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+            return SuppliedGram.of_function(function, X, n_rows, self.rows, self.memory)
+        if function == "precomputed":
+            return SuppliedGram.of_matrix(X, self.rows)
+        return FormulaGram(self.kernel, X, self.rows)
+
+    def solver(self, rows: Rows, workers: Workers) -> Solver:
+        if self.kernel.function == "linear":
+            from rampsvm.solvers.linear import linear_solver
+
+            solver = linear_solver(rows, self.clock, workers, self.max_iter)
+            if solver is not None:
+                return solver
+        return KernelSolver(
+            rows,
+            self.gram,
+            self.clock,
+            workers,
+            max_iter=self.max_iter,
+            memory=self._memory_each,
+            shrinking=self.shrinking,
+        )
+
+    def map(
+        self, work: Callable[[Item, Workers], Result], items: Sequence[Item], sizes: Sequence[int]
+    ) -> list[Result]:
+        """Run `work` on problems of these numbers of rows, the largest first."""
+        at_once = len(items)
+        self._memory_each = self.memory / min(at_once, 2)
+        if callable(self.kernel.function):
+            at_once = 1  # the user's function need not be safe to call from two threads
+        elif self.kernel.function != "linear" and self.gram.cycles > WORTH_CACHING:
+            # Each cache's size must not depend on the threads, or the result would.
+            at_once = int(self.memory // min(self._memory_each, 4 * max(sizes) ** 2 + 1))
+        order = sorted(range(len(items)), key=lambda k: -sizes[k])
+        with single_threaded_blas(), Workers(self.n_threads, self.clock.cancelled) as workers:
+            results = workers.share_out(work, [items[k] for k in order], max(at_once, 1))
+        by_place = dict(zip(order, results, strict=True))
+        return [by_place[k] for k in range(len(items))]

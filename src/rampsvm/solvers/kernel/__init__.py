@@ -1,0 +1,1 @@
+"""The kernel engine: working-set decomposition of the dual."""

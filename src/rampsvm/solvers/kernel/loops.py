@@ -1,0 +1,160 @@
+"""The kernel engine's compiled loops.
+
+The dual is held as β = yα, with low ≤ β ≤ high and Σβ = 0. The *pull* on a row, y - Kβ, is the
+intercept that would put it on its margin. At the optimum no row that can rise is pulled harder
+than a row that can fall; the *spread* is by how much the worst such pair fails.
+"""
+
+import math
+
+import numpy as np
+
+from rampsvm.kernels.simd import fma, lanes, load, maximum, peak, splat, store, tag, tagged
+from rampsvm.runtime.arrays import Floats, Indices, Mask, Reals
+from rampsvm.runtime.jit import compiled
+
+_BARRED = 1e30
+_ALLOWED = 1e-30  # not 0, whose tag would be a subnormal
+
+
+@compiled
+def choose_working_set(
+    pull: Floats,
+    beta: Floats,
+    low: Floats,
+    high: Floats,
+    previous: Indices,
+    n_new: int,
+    n_free: int,
+) -> tuple[Indices, float, float]:
+    """Up to `n_free` free rows, the previous set's first, and `n_new` violators from each end.
+
+    Rows are in random order, so the worst of each of `n_new` strands are nearly the worst of all,
+    and one vectorised pass finds them. Also returns the two pulls whose difference is the spread.
+    """
+    n = len(pull)
+    rising, falling = np.full(n_new, -math.inf), np.full(n_new, math.inf)
+    risers, fallers = np.zeros(n_new, np.intp), np.zeros(n_new, np.intp)
+    for start in range(0, n, n_new):
+        for k in range(min(n_new, n - start)):
+            i = np.uintp(start + k)
+            value = pull[i]
+            rises = (beta[i] < high[i]) & (value > rising[k])
+            falls = (beta[i] > low[i]) & (value < falling[k])
+            rising[k] = value if rises else rising[k]
+            risers[k] = start + k if rises else risers[k]
+            falling[k] = value if falls else falling[k]
+            fallers[k] = start + k if falls else fallers[k]
+    top, bottom = -math.inf, math.inf
+    for k in range(n_new):
+        top, bottom = max(top, rising[k]), min(bottom, falling[k])
+
+    chosen = np.empty(2 * n_new + n_free, np.intp)
+    taken = np.zeros(n, np.bool_)
+    count = 0
+    for k in range(len(previous) + n):
+        if count == n_free:
+            break
+        row = previous[k] if k < len(previous) else k - len(previous)
+        if (low[row] < beta[row]) & (beta[row] < high[row]) and not taken[row]:
+            chosen[len(chosen) - 1 - count], taken[row] = row, True
+            count += 1
+    for k in range(2 * n_new):
+        row = risers[k] if k < n_new else fallers[k - n_new]
+        violates = rising[k] > bottom if k < n_new else falling[k - n_new] < top
+        if violates and not taken[row]:
+            chosen[len(chosen) - 1 - count], taken[row] = row, True
+            count += 1
+    return chosen[len(chosen) - count :], top, bottom
+
+
+@compiled
+def may_move(
+    pull: Floats, beta: Floats, low: Floats, high: Floats, top: float, bottom: float
+) -> Mask:
+    """False for rows held at a bound by a pull outside bottom..top."""
+    movable = np.empty(len(pull), np.bool_)
+    for i in range(len(pull)):
+        rises, falls = beta[i] < high[i], beta[i] > low[i]
+        movable[i] = (rises & (falls | (pull[i] >= bottom))) | (falls & (pull[i] <= top))
+    return movable
+
+
+@compiled
+def extremes(pull: Floats, beta: Floats, low: Floats, high: Floats) -> tuple[float, float]:
+    """The greatest pull on a row that can rise, and the least on one that can fall."""
+    top, bottom = -math.inf, math.inf
+    for i in range(len(pull)):
+        top = max(top, pull[i] if beta[i] < high[i] else -math.inf)
+        bottom = min(bottom, pull[i] if beta[i] > low[i] else math.inf)
+    return top, bottom
+
+
+@compiled
+def pair_steps(
+    K: Reals, pull: Floats, beta: Floats, low: Floats, high: Floats, target: float, most: int
+) -> tuple[int, bool]:
+    """Second-order SMO on one block, in K's precision. Overwrites `beta`, but not `pull`.
+
+    Stops when the spread is within `target`, after `most` steps, or once it has spent what a
+    Newton step on the free rows would cost. Returns the steps taken and whether it got there.
+    """
+    n, size, width = len(beta), K.shape[1], lanes(K)
+    raw = np.zeros(4 * size + 16, K.dtype)
+    skip = (-raw.ctypes.data % 64) // raw.itemsize
+    work = raw[skip:]
+    rise, fall, diagonal = size, 2 * size, 3 * size  # where those lie in `work`, after the pull
+    top, bottom = extremes(pull, beta, low, high)
+    if not top - bottom > target:
+        return 0, True
+    # Centred and scaled, the pull keeps its precision under the tags and as the spread shrinks.
+    centre, unit = (top + bottom) / 2, top - bottom
+    largest, n_free = 0.0, 0
+    for i in range(size):
+        work[rise + i], work[fall + i] = -_BARRED, _BARRED
+    for i in range(n):
+        work[i] = (pull[i] - centre) / unit
+        work[rise + i] = _ALLOWED if beta[i] < high[i] else -_BARRED
+        work[fall + i] = _ALLOWED if beta[i] > low[i] else _BARRED
+        work[diagonal + i] = K[i, i]
+        largest = max(largest, abs(K[i, i]))
+        n_free += (low[i] < beta[i]) & (beta[i] < high[i])
+    flat = max(largest, 1e-30 if K.itemsize == 4 else 1e-200) * (1e-7 if K.itemsize == 4 else 1e-15)
+
+    i = j = 0
+    shift = 0.0
+    for step in range(most):
+        best = splat(K, -_BARRED)
+        for k in range(0, size, width):
+            moved = fma(load(K, j * size + k) - load(K, i * size + k), shift, load(work, k))
+            store(work, k, moved)
+            best = maximum(best, tagged(moved + load(work, rise + k), k))
+        i = tag(peak(best))
+        if i >= n or not beta[i] < high[i]:
+            return step, True
+        best, widest = splat(K, -_BARRED), splat(K, 0.0)
+        for k in range(0, size, width):
+            gain = maximum(work[i] - load(work, k) - load(work, fall + k), 0.0)
+            bend = fma(load(K, i * size + k), -2.0, load(work, diagonal + k) + work[diagonal + i])
+            best = maximum(best, tagged(fma(gain, gain / maximum(bend, flat), _ALLOWED), k))
+            widest = maximum(widest, gain)
+        j = tag(peak(best))
+        if j >= n or not (beta[j] > low[j] and work[i] > work[j]):
+            return step, True
+        if (work[i] - work[j]) * unit <= target and peak(widest) * unit <= target:
+            return step, True
+        if step * (120 + 0.5 * size) > 4e5 + 40.0 * size * n_free + 0.1 * n_free**3:
+            return step, False
+
+        bend = max(np.float64(K[i, i]) + K[j, j] - 2.0 * K[i, j], flat)
+        room_i, room_j = high[i] - beta[i], beta[j] - low[j]
+        amount = min((work[i] - work[j]) * unit / bend, room_i, room_j)
+        n_free -= int(beta[i] > low[i]) + int(beta[j] < high[j])
+        beta[i] = high[i] if amount == room_i else min(beta[i] + amount, high[i])
+        beta[j] = low[j] if amount == room_j else max(beta[j] - amount, low[j])
+        n_free += int(beta[i] < high[i]) + int(beta[j] > low[j])
+        work[rise + i] = _ALLOWED if beta[i] < high[i] else -_BARRED
+        work[fall + j] = _ALLOWED if beta[j] > low[j] else _BARRED
+        work[fall + i] = work[rise + j] = _ALLOWED
+        shift = amount / unit
+    return most, False
