@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import assert_all_finite
 from sklearn.utils.metaestimators import available_if
 
 from rampsvm.estimators.inputs import check_features
@@ -118,6 +119,7 @@ class PredictingMixin:
         n_train = self.shape_fit_[0]
         shape = getattr(X, "shape", ())
         if function == "precomputed" and len(shape) == 2 and shape[1] != n_train:
+            assert_all_finite(X, input_name="X")  # scikit-learn names this fault first
             raise ValueError(
                 f"X has {shape[1]} features, but {type(self).__name__} is expecting {n_train} "
                 f"features as input: a precomputed kernel must have shape ({shape[0]}, {n_train}), "
