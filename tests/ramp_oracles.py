@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import scipy.sparse as sp
-
 from oracles import solve_qp
 
 

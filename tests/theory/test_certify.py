@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.svm import SVC, LinearSVC
-
 from oracles import hinge_optimum
 from ramp_oracles import drop_until_stable, linear_hinge, noisy_blobs, ramp_objective
+from sklearn.svm import SVC, LinearSVC
+
 from rampsvm import certify
 from rampsvm.theory.certify import recover_multipliers
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-
 from oracles import hinge_optimum
 from ramp_oracles import noisy_blobs
+
 from rampsvm.theory.certificate import Certificate
 from rampsvm.theory.evidence import Evidence, examine
 

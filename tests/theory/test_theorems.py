@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from ramp_oracles import drop_until_stable, global_minimum, noisy_blobs, ramp_objective
+
 from rampsvm import certify, prox_set, ramp_subdifferential
 from rampsvm.theory.certify import recover_multipliers
 

@@ -40,10 +40,11 @@ def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
     scale = typical_distance(solver)
     points = nearest_points(solver, scale=scale, touching=TOUCHING * scale, tol=tol)
     _refuse_touching(rows, points, TOUCHING * scale)
-    alpha = np.zeros(len(rows.sign))
-    alpha[points.rows] = 2 * points.weights / points.distance**2
     if points.nearest:
-        solver.start_from(alpha, points.intercept)
+        alpha = np.zeros(len(rows.sign))
+        alpha[points.rows] = 2 * points.weights / points.distance**2
+        solver.start_from(alpha, 0.0)  # for the scores about the engine's own origin
+        solver.start_from(alpha, -float(points.weights @ rows.score[points.rows]) / 2)
         if (certificate := solver.certify(tol)).is_kkt:
             return certificate
     else:

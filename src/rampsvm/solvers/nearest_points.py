@@ -18,6 +18,7 @@ from rampsvm.theory.gram import gram_factor
 _SAMPLE = 48  # rows of each class to start with, and the fewest to add in a round
 _MOST_SUPPORT = 400
 _MOST_ROUNDS = 100
+_EXACT = 1e-10  # a residual that another round cannot better
 _BLOCK = 2**20  # kernel values held at once
 
 
@@ -27,7 +28,6 @@ class HullPoints(NamedTuple):
     rows: Indices
     weights: Floats
     distance: float
-    intercept: float = 0.0  # of the hard margin that they give, with α = 2·weights / distance²
     nearest: bool = False  # whether no others are nearer, as far as float64 can tell
 
 
@@ -68,17 +68,16 @@ def nearest_points(solver: Solver, *, scale: float, touching: float, tol: float)
         if distance <= touching:
             return HullPoints(support, np.abs(signed), distance)
 
-        stretch = 2 / distance**2
-        intercept = -stretch * float(weights @ along) / 2
+        # The scores of the hyperplane that bisects the two points, with ±1 at them.
         products = _products(solver, active, support, signed)
-        violation = 1 - sign[active] * (stretch * products + intercept)
+        violation = 1 - sign[active] * (2 * products - weights @ along) / distance**2
         in_support = np.isin(active, support)
         residual = max(violation.max(), -violation[in_support].min())
 
         idle_rounds = 0 if distance < least_distance * (1 - 1e-12) else idle_rounds + 1
         least_distance = min(least_distance, distance)
-        nearest = residual <= tol / 4 or idle_rounds == 3
-        points = HullPoints(support, np.abs(signed), distance, intercept, nearest)
+        nearest = residual <= (tol / 4 if idle_rounds else _EXACT) or idle_rounds == 3
+        points = HullPoints(support, np.abs(signed), distance, nearest)
         if nearest or len(support) > _MOST_SUPPORT or solver.clock.out_of_time(residual):
             break
 

@@ -36,6 +36,7 @@ class Certificate:
     ----------
     status : the strongest claim that holds, or why the fit stopped short of any.
     objective : ½|w|² plus the loss of every row.
+    margin : 1/|w|, the distance in feature space from the boundary to f = ±1.
     gap : the duality gap of the hinge problem on the kept rows. It is not the distance from the
         global ramp optimum, and is NaN for a kernel that is not positive semidefinite.
     residual : the largest per-row KKT violation, in score units.
@@ -53,6 +54,7 @@ class Certificate:
 
     status: Status
     objective: float
+    margin: float
     gap: float
     residual: float
     imbalance: float
@@ -115,6 +117,7 @@ class Certificate:
         return cls(
             status=status,
             objective=objective,
+            margin=squared_norm**-0.5 if squared_norm > 0 else math.inf,
             gap=math.nan if definite is False else max(gap, 0.0),
             residual=evidence.residual,
             imbalance=imbalance,
@@ -141,6 +144,7 @@ class Certificate:
         return cls(
             status=max(statuses, key=list(_VERDICTS).index),
             objective=sum(part.objective for part in parts),
+            margin=min(part.margin for part in parts),
             gap=sum(part.gap for part in parts),
             residual=max(part.residual for part in parts),
             imbalance=max(part.imbalance for part in parts),

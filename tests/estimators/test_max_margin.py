@@ -1,0 +1,229 @@
+import pickle
+import re
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from ramp_oracles import linear_hinge, noisy_blobs
+from scipy.optimize import linprog
+from sklearn.datasets import load_breast_cancer, load_iris, make_moons
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
+
+from rampsvm import SVC, MaxMarginClassifier, NotSeparableError
+from rampsvm.solvers import nearest_points
+
+KERNELS = {
+    "linear": {},
+    "rbf": {"gamma": 1.0},
+    "poly": {"gamma": 1.0, "degree": 3, "coef0": 1.0},
+}
+HARD = [MaxMarginClassifier, lambda **options: SVC(C=np.inf, **options)]
+
+
+def features(X, kernel):
+    """Coordinates in which the kernel is the inner product."""
+    if kernel == "linear":
+        return X
+    values, vectors = np.linalg.eigh(pairwise_kernels(X, metric=kernel, **KERNELS[kernel]))
+    return vectors[:, values > 1e-13] * np.sqrt(values[values > 1e-13])
+
+
+def least_slack(X, y):
+    n, d = X.shape
+    bounds = [(None, None)] * (d + 1) + [(0, None)] * n
+    margins = np.c_[-y[:, None] * X, -y, -np.eye(n)]
+    return linprog(np.r_[np.zeros(d + 1), np.ones(n)], margins, -np.ones(n), bounds=bounds).fun
+
+
+def separable(kernel):
+    if kernel == "linear":
+        return noisy_blobs(0, n=300, d=4, gap=2.5, flips=0)
+    X, y = make_moons(150, noise=0.1, random_state=0)
+    return X, 2.0 * y - 1
+
+
+def assert_witness(error, K, y):
+    assert (error.weights > 0).all()
+    for label in np.unique(y[error.rows]):
+        members = y[error.rows] == label
+        assert error.weights[members].sum() == pytest.approx(1)
+        assert len(set(error.signs[members])) == 1
+    signed = error.signs * error.weights
+    assert signed.sum() == pytest.approx(0, abs=1e-12)
+    assert signed @ K[np.ix_(error.rows, error.rows)] @ signed <= error.tolerance**2 + 1e-13
+    assert error.tolerance <= 2e-4 * np.sqrt(K.diagonal().max())
+
+
+@pytest.fixture(params=["active set", "engine"])
+def either_method(request, monkeypatch):
+    if request.param == "engine":
+        monkeypatch.setattr(nearest_points, "_MOST_SUPPORT", 0)
+        monkeypatch.setattr(nearest_points, "_SAMPLE", 1)
+
+
+@pytest.mark.usefixtures("either_method")
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("hard", HARD)
+def test_hard_margin_matches_a_qp_solver(hard, kernel):
+    X, y = separable(kernel)
+    w, b, _ = linear_hinge(features(X, kernel), y, budget=0)
+    model = hard(kernel=kernel, tol=1e-6, **KERNELS[kernel]).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.objective == pytest.approx(w @ w / 2, rel=1e-5)
+    np.testing.assert_allclose(model.decision_function(X), features(X, kernel) @ w + b, atol=1e-3)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_the_margin_is_the_distance_to_each_support_vector(storage):
+    X, y = separable("linear")
+    model = MaxMarginClassifier().fit(storage(X), y)
+    distance = y * model.hyperplane_.signed_distance(X)
+    np.testing.assert_allclose([distance.min(), *distance[model.support_]], model.margin_, 1e-3)
+    assert (model.C_, model.slack_.sum()) == (np.inf, pytest.approx(0, abs=1e-3))
+
+
+def test_a_thin_margin_far_from_the_origin():
+    X, y = load_breast_cancer(return_X_y=True)
+    w = linear_hinge(scale(X), 2.0 * y - 1, budget=0)[0]
+    model = MaxMarginClassifier().fit(scale(X) + 1e4, y)
+    assert model.margin_ == pytest.approx(1 / np.linalg.norm(w), rel=1e-3)
+    assert model.score(scale(X) + 1e4, y) == 1
+
+
+def test_a_far_row_on_the_right_side_changes_nothing():
+    X, y = separable("linear")
+    model = MaxMarginClassifier().fit(X, y)
+    far = MaxMarginClassifier().fit(np.r_[X, 1e6 * model.coef_], np.r_[y, 1])
+    np.testing.assert_allclose(far.coef_, model.coef_, atol=2e-3)
+
+
+@pytest.mark.usefixtures("either_method")
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("hard", HARD)
+def test_overlapping_classes_raise_with_a_witness(hard, kernel):
+    X, y = noisy_blobs(0, n=600, gap=0.3)
+    with pytest.raises(NotSeparableError, match="not separable") as raised:
+        hard(kernel=kernel, **KERNELS[kernel]).fit(X, y)
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert isinstance(error, ValueError)
+    assert_witness(error, pairwise_kernels(X, metric=kernel, **KERNELS[kernel]), y)
+
+
+def test_the_witness_names_the_callers_rows_among_several_classes():
+    X, y = load_iris(return_X_y=True)
+    with pytest.raises(NotSeparableError) as raised:
+        MaxMarginClassifier().fit(X, y, sample_weight=np.arange(150) >= 10)
+    assert set(y[raised.value.rows]) == {1, 2}
+    assert_witness(raised.value, X @ X.T, y)
+
+
+def test_a_duplicate_with_the_other_label_is_named_unless_it_has_no_weight():
+    X, y = [[0.0], [1], [2], [3], [1]], [0, 0, 1, 1, 1]
+    with pytest.raises(NotSeparableError, match="rows 1 and 4"):
+        MaxMarginClassifier(kernel="rbf").fit(X, y)
+    model = MaxMarginClassifier().fit(X, y, sample_weight=[1, 1, 1, 1, 0])
+    assert model.margin_ == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("budget", [33, 45, 75])
+def test_budget_matches_a_qp_solver_and_its_cost_gives_the_same(kernel, budget):
+    X, y = noisy_blobs(1, n=80)
+    w = linear_hinge(features(X, kernel), y, budget=budget)[0]
+    options = {"kernel": kernel, **KERNELS[kernel]}
+    model = MaxMarginClassifier(budget=budget, **options).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.margin_ == pytest.approx(1 / np.linalg.norm(w), rel=1e-3)
+    assert np.sum(model.predict(X) != y) <= model.slack_.sum() <= budget * (1 + 1e-6)
+    assert model.slack_.sum() == pytest.approx(budget, rel=1e-4)
+    assert np.ptp(model.decision_function(X) - features(X, kernel) @ w) < 5e-3  # b may be a range
+    by_cost = SVC(C=model.C_, tol=1e-6, **options).fit(X, y)
+    assert np.ptp(by_cost.decision_function(X) - model.decision_function(X)) < 5e-3
+
+
+@pytest.mark.parametrize("C", [0.01, 0.3, 5])
+def test_the_slack_of_a_cost_solution_as_a_budget_gives_it_back(C):
+    X, y = noisy_blobs(2, n=100, d=5)
+    w, b, _ = linear_hinge(X, y, C)
+    model = MaxMarginClassifier(budget=np.maximum(1 - y * (X @ w + b), 0).sum()).fit(X, y)
+    np.testing.assert_allclose(model.coef_[0], w, atol=2e-3)
+
+
+@pytest.mark.parametrize("budget", [1e-12, 0.01, 1])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_every_small_budget_works_on_separable_classes(budget, kernel):
+    X, y = separable(kernel)
+    w = linear_hinge(features(X, kernel), y, budget=budget)[0]
+    model = MaxMarginClassifier(budget=budget, kernel=kernel, **KERNELS[kernel]).fit(X, y)
+    assert model.margin_ == pytest.approx(1 / np.linalg.norm(w), rel=2e-3)
+
+
+@pytest.mark.parametrize(("budget", "fault"), [(1, "too small"), (60, "too large")])
+@pytest.mark.parametrize(("name", "unit"), [("budget", 1), ("budget_per_row", 70)])
+def test_a_budget_out_of_range_gets_the_range_that_works(budget, fault, name, unit):
+    X, y = noisy_blobs(0, n=80, flips=0)
+    keep = np.r_[np.flatnonzero(y > 0), np.flatnonzero(y < 0)[:30]]
+    X, y = X[keep], y[keep]
+    with pytest.raises(ValueError, match=f"{name}=.* is {fault}") as raised:
+        MaxMarginClassifier(**{name: budget / unit}).fit(X, y)
+    ends = re.search(r"at least (\S+) and less than (\S+)\.$", str(raised.value))
+    least, most = map(float, ends.groups())
+    assert (least * unit, most * unit) == pytest.approx((least_slack(X, y), 60), rel=1e-3)
+    for works in (least, 0.999 * most):
+        assert MaxMarginClassifier(**{name: works}).fit(X, y).certificate_.is_kkt
+
+
+@pytest.mark.parametrize("budget", [1, 4, 10])
+def test_no_budget_works_for_exclusive_or(budget):
+    with pytest.raises(ValueError, match="No budget works"):
+        MaxMarginClassifier(budget=budget).fit([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
+
+
+def test_weights_count_as_copies_and_budget_per_row_as_a_mean():
+    X, y = noisy_blobs(3, n=60)
+    weight = np.random.default_rng(0).integers(0, 4, 60)
+    copies = X.repeat(weight, axis=0), y.repeat(weight)
+    w = linear_hinge(*copies, budget=0.7 * weight.sum())[0]
+    model = MaxMarginClassifier(budget_per_row=0.7).fit(X, y, sample_weight=weight)
+    np.testing.assert_allclose(model.coef_[0], w, atol=1e-3)
+    np.testing.assert_allclose(
+        model.slack_, np.maximum(1 - y * model.decision_function(X), 0), atol=1e-6
+    )
+
+
+def test_each_pair_of_classes_has_the_budget():
+    X, y = load_iris(return_X_y=True)
+    model = MaxMarginClassifier(budget=10).fit(X, y)
+    for part, pair in enumerate([(0, 1), (0, 2), (1, 2)]):
+        rows = np.isin(y, pair)
+        w = linear_hinge(X[rows], np.where(y[rows] == pair[0], 1.0, -1), budget=10)[0]
+        assert model.margin_[part] == pytest.approx(1 / np.linalg.norm(w), rel=1e-3)
+        assert model.slack_[rows, part].sum() == pytest.approx(10, rel=1e-3)
+        assert not model.slack_[~rows, part].any()
+
+
+def test_budget_per_row_can_be_tuned():
+    X, y = noisy_blobs(0, n=200, flips=0)
+    search = GridSearchCV(
+        MaxMarginClassifier(), {"budget_per_row": [0.4, 0.7]}, error_score="raise"
+    )
+    assert search.fit(X, y).best_score_ > 0.85
+
+
+def test_a_search_that_is_cut_short_says_so():
+    with pytest.warns(ConvergenceWarning):
+        model = MaxMarginClassifier(budget=100, kernel="rbf", max_iter=5).fit(
+            *noisy_blobs(0, n=200)
+        )
+    assert model.certificate_.status == "max_iter"
+
+
+@pytest.mark.parametrize(
+    "bad", [{"budget": -1}, {"budget": np.nan}, {"budget": 1, "budget_per_row": 0.1}]
+)
+def test_bad_budgets_are_named(bad):
+    with pytest.raises(ValueError, match="budget"):
+        MaxMarginClassifier(**bad).fit([[0], [1]], [0, 1])
