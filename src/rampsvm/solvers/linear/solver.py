@@ -1,0 +1,210 @@
+"""The linear engine's outer loop: samples of growing size, and bands around the margin."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.clock import Clock
+from rampsvm.solvers.linear import block
+from rampsvm.solvers.linear.block import DISTANCES, Survey
+from rampsvm.solvers.linear.newton import (
+    GAP_SHARE,
+    PAUSED,
+    SOLVED,
+    STALLED,
+    STRAYED,
+    descend,
+    new_course,
+)
+from rampsvm.solvers.linear.spread import SpreadBand
+from rampsvm.solvers.seam import Solver
+from rampsvm.theory.certificate import Stop
+
+MOST_FACTORED_COLUMNS = 1500  # beyond this, Newton systems are solved by conjugate gradients
+_SAMPLE_RATIO = 6
+_MOST_BANDS = 40
+_NUMBERS_PER_CALL = 2e8  # read or multiplied between two looks at the clock
+
+
+class _Plan(NamedTuple):
+    """How to set out: see `block.select` and `newton.new_course`."""
+
+    start: float
+    stiffness: float
+    reach: float
+    limit: float
+
+
+class NewtonSolver(Solver):
+    """Holds w apart from the multipliers, and sees the rows only through `each`.
+
+    `centre` is any point among the rows and `spread` their mean squared distance from it.
+    """
+
+    coef: Floats
+
+    def __init__(self, centre: Floats, spread: float, clock: Clock, max_iter: float) -> None:
+        super().__init__(clock, max_iter)
+        self.coef = np.zeros(len(centre))
+        self.work = 0.0  # rows visited
+        self._centre, self._spread = centre, spread or 1.0
+        self._width = len(centre) + 1 if len(centre) <= MOST_FACTORED_COLUMNS else 0
+        self._weights = np.zeros(len(centre) + 1)  # w, and the score of the centre
+        self._pull = np.zeros(len(centre) + 2)  # Σ αy(x - centre), Σ yα, Σ α
+        self._swept: tuple[Floats, float] = self.coef, self.intercept
+
+    def refresh(self, tol: float) -> None:
+        """Every solve ends by scoring all rows from w, so only a changed model needs a pass."""
+        if self._swept[0] is not self.coef or self._swept[1] != self.intercept:
+            self._weights = np.append(self.coef, self.intercept + self.coef @ self._centre)
+            self._sweep()
+            self._swept = self.coef, self.intercept
+
+    def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
+        self.rows.alpha = np.array(alpha, dtype=np.float64)
+        if coef is None:
+            self._sweep()
+            coef = self._pull[:-2] + self._pull[-2] * self._centre
+        self.coef, self.intercept = np.array(coef, dtype=np.float64), intercept
+        self.refresh(0.0)
+
+    def _weight_terms(self) -> tuple[float, float]:
+        error = self.coef - self._pull[:-2]
+        return float(self.coef @ self.coef), math.sqrt(error @ error)
+
+    def _minimise(self, tol: float) -> Stop | None:
+        self.refresh(tol)
+        counts = sum(self.each(block.fix_costs), np.zeros(4))
+        stop = self._search(tol, *counts.tolist())
+        self.coef = self._weights[:-1].copy()
+        self.intercept = float(self._weights[-1] - self.coef @ self._centre)
+        self._swept = self.coef, self.intercept
+        return stop
+
+    def _search(
+        self, tol: float, n_rows: float, n_positive: float, cost: float, held: float
+    ) -> Stop | None:
+        if held > 0:
+            return self._solve_sample(1.0, n_rows, tol, None)
+        self.each(block.forget)
+        self._weights[:], self._pull[:] = 0.0, 0.0
+        d, n_rare, fraction = len(self.coef), min(n_positive, n_rows - n_positive), 1.0
+        shares = [1.0]
+        while n_rows * (fraction := fraction / _SAMPLE_RATIO) > 80 * d + 100:
+            if n_rare * fraction > 2 * d + 20:
+                shares.insert(0, fraction)
+        stiffness = min(cost / n_rows / shares[0] / 2, 50 / self._spread)
+        plan = _Plan(-1.0, stiffness, math.inf, math.inf)
+        for share, next_share in zip(shares, shares[1:], strict=False):
+            # A sample is worth solving only as far as it agrees with the whole.
+            stop = self._solve_sample(share, n_rows, 2 * math.sqrt(d / (n_rows * share)), plan)
+            if stop in ("max_time", "max_iter"):
+                self.each(block.scale_multipliers, share)
+                self._sweep()
+                return stop
+            self.each(block.scale_multipliers, 1 / _SAMPLE_RATIO)
+            self._sweep(next_share)
+            survey = self._survey(next_share, tol)
+            crossing = math.sqrt(_SAMPLE_RATIO * d * survey.n_inside)
+            plan = self._plan(next_share, survey, crossing, 1.0, afresh=True)
+        return self._solve_sample(1.0, n_rows, tol, plan)
+
+    def _solve_sample(
+        self, share: float, n_rows: float, tol: float, plan: _Plan | None
+    ) -> Stop | None:
+        """Solve on a band, score every row, and try again if a row outside the band objects."""
+        d, caution, reached, stop = len(self.coef), 1.0, 0.0, None
+        for _ in range(_MOST_BANDS):
+            if plan is None:
+                survey = self._survey(share, tol)
+                if share == 1 and self._is_solved(survey, tol, reached):
+                    return self._centre_intercept(survey, n_rows, tol)
+                if stop is not None:
+                    return stop
+                crossing = math.sqrt(d * survey.n_violators) + survey.n_switching
+                plan = self._plan(share, survey, crossing, caution, afresh=survey.n_violators > d)
+            course = new_course(*plan[1:], caution, tol, exact=share == 1)
+            self._pull += sum(self.each(block.select, share, *plan[:2], plan.limit, self._width))
+            end, stop = self._descend(course)
+            if share < 1 and end != STRAYED:
+                return stop
+            self._sweep(share, track=True)
+            plan, caution, reached = None, 1.5 * caution, course.residual * (end == SOLVED)
+        return "stalled"
+
+    def _is_solved(self, survey: Survey, tol: float, reached: float) -> bool:
+        """The gap is waived where the band `reached` this violation and could do no better."""
+        if survey.residual > tol:
+            return False
+        coef = self._weights[:-1]
+        error, objective = coef - self._pull[:-2], coef @ coef / 2 + survey.loss
+        return bool(
+            error @ error <= tol**2 * objective
+            and abs(self._pull[-2]) <= min(tol, 1e-8) * self._pull[-1]
+            and (survey.slackness <= GAP_SHARE * tol * objective or 0 < reached < 1e-13)
+        )
+
+    def _plan(
+        self, share: float, survey: Survey, crossing: float, caution: float, afresh: bool
+    ) -> _Plan:
+        """Size the band, and the smoothing, for about this many rows `crossing` the margin."""
+        near = sum(self.each(block.count_near, share), np.zeros(len(DISTANCES)))
+        d = len(self.coef)
+        counts = crossing + d, caution * (3 * crossing + 4 * d + 100)
+        width, reach, limit = (
+            max(DISTANCES[place], 1e-3) if place < len(near) else math.inf
+            for place in near.searchsorted([*counts, caution * (8 * crossing + 10 * d + 1000)])
+        )
+        width = min(width, 1.0)
+        reach = max(reach, 2 * width)
+        typical = survey.alpha_sum / survey.n_support if survey.n_support else 1 / self._spread
+        start = typical / 2 if afresh else -1.0
+        return _Plan(start, typical / width, reach, max(limit, 2 * reach))
+
+    def _descend(self, course: Any) -> tuple[int, Stop | None]:
+        band = self.rows.engine.band if self._width else SpreadBand(self, has_gram=False)
+        outcome = self._descend_on(band, course)
+        self.each(block.release)
+        return outcome
+
+    def _descend_on(self, band: Any, course: Any) -> tuple[int, Stop | None]:
+        compiled = not isinstance(band, SpreadBand)
+        run = descend if compiled else descend.py_func  # type: ignore[attr-defined]
+        before, end = self.n_iter, PAUSED
+        stop: Stop | None = None
+        while end == PAUSED and stop is None:
+            budget = 1.0
+            if compiled:
+                numbers = (course.n_active or len(band.index)) * (self._width + 30)
+                budget = _NUMBERS_PER_CALL / (numbers + self._width**3 / 30)
+            budget = math.ceil(min(budget, self.max_iter - self.n_iter))
+            end = run(band, self._weights, self._pull, course, budget)
+            self.n_iter = before + int(course.steps)
+            if self.clock.out_of_time(float(course.residual)):
+                stop = "max_time"
+            elif self.n_iter >= self.max_iter:
+                stop = "max_iter"
+        self.work += course.work
+        return end, "stalled" if end == STALLED else stop
+
+    def _centre_intercept(self, survey: Survey, n_rows: float, tol: float) -> Stop | None:
+        """With no free row the intercept may lie anywhere in an interval: take its midpoint."""
+        if survey.n_free != abs(survey.free_signs) or survey.n_free > len(self.coef) + 1:
+            return None
+        if survey.n_free > 1 and tol > 1e-9:  # rows of one class may be sharing one row's cost
+            stop = self._solve_sample(1.0, n_rows, 1e-9, None)
+            return None if self._survey(1.0, tol).residual <= tol else stop
+        noise = 1e-10 * survey.alpha_sum / survey.n_support
+        if not sum(self.each(block.count_free, noise)):
+            shifts = np.array(self.each(block.round_multipliers, noise))
+            self._weights[-1] += (shifts[:, 0].max() + shifts[:, 1].min()) / 2
+            self._sweep()
+        return None
+
+    def _sweep(self, share: float = 1.0, track: bool = False) -> None:
+        self._pull = sum(self.each(block.sweep, self._weights, share, track))  # type: ignore[assignment]
+
+    def _survey(self, share: float, tol: float) -> Survey:
+        return Survey.merge(self.each(block.survey, share, tol))

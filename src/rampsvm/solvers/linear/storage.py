@@ -1,0 +1,192 @@
+"""A few operations on one row, for dense and CSR matrices alike, and the passes built on them.
+
+A row is read as (x - centre, 1), so that the intercept is one more weight and an offset costs no
+digits. Sparse rows are not centred. Sums are float64 whatever the matrix holds.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.jit import compiled_sums
+from rampsvm.solvers.linear.lapack import add_products
+
+Table: TypeAlias = Any  # a dense array, or the (data, indices, indptr) of a CSR matrix
+
+AHEAD = 8  # rows are visited in hash order, so each is requested this many rows early
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "forceinline": True}
+
+
+def as_table(X: Matrix) -> Table:
+    """Read-only views, so that writable and read-only input share their compiled code."""
+    if sp.issparse(X):
+        unsigned = X.indices.view(f"u{X.indices.itemsize}")  # spares the test for negative indices
+        return _read_only(X.data), _read_only(unsigned), _read_only(X.indptr)
+    return _read_only(X)
+
+
+def _read_only(array: Any) -> Any:
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(types.intp), emit
+
+
+def _by_storage(dense: Any, sparse: Any) -> Any:
+    """One name for two loops; the type of the table picks between them at compile time."""
+
+    def operation(X: Table, *arguments: Any) -> Any:
+        return (sparse if isinstance(X, tuple) else dense)(X, *arguments)
+
+    @overload(operation, jit_options=_OPTIONS, strict=False)
+    def _(X: Any, *arguments: Any) -> Any:
+        return dense if isinstance(X, types.Array) else sparse
+
+    return operation
+
+
+def _dense_request(X: Table, row: int) -> None:
+    start = np.intp(X.ctypes.data) + row * X.strides[0]
+    for offset in range(0, min(X.strides[0], 1024) + 56, 64):
+        _prefetch(start + offset)
+
+
+def _sparse_request(X: Table, row: int) -> None:
+    data, columns, starts = X
+    for line in range(2):
+        _prefetch(np.intp(data.ctypes.data) + starts[row] * data.itemsize + 64 * line)
+    _prefetch(np.intp(columns.ctypes.data) + starts[row] * columns.itemsize)
+
+
+def _dense_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
+    total = 0.0
+    for j in range(X.shape[1]):
+        total += (X[np.uintp(row), j] - centre[j]) * weights[j]
+    return float(total + weights[len(centre)])
+
+
+def _sparse_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
+    data, columns, starts = X
+    total = 0.0
+    for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+        total += data[k] * weights[columns[k]]
+    return float(total + weights[len(centre)])
+
+
+def _dense_add(X: Table, row: int, centre: Floats, factor: float, total: Floats) -> None:
+    for j in range(X.shape[1]):
+        total[j] += factor * (X[np.uintp(row), j] - centre[j])
+    total[len(centre)] += factor
+
+
+def _sparse_add(X: Table, row: int, centre: Floats, factor: float, total: Floats) -> None:
+    data, columns, starts = X
+    for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+        total[columns[k]] += factor * data[k]
+    total[len(centre)] += factor
+
+
+def _dense_square(X: Table, row: int, centre: Floats) -> float:
+    total = 0.0
+    for j in range(X.shape[1]):
+        total += (X[np.uintp(row), j] - centre[j]) ** 2
+    return total
+
+
+def _sparse_square(X: Table, row: int, centre: Floats) -> float:
+    data, _, starts = X
+    total = 0.0
+    for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+        total += np.float64(data[k]) ** 2
+    return total
+
+
+def _dense_gram(X: Table, rows: Indices, centre: Floats, factor: float, gram: Floats) -> None:
+    width = len(gram)
+    tile = np.empty((min(len(rows), 128), width))
+    for first in range(0, len(rows), 128):
+        count = min(len(rows) - first, 128)
+        for i in range(count):
+            row = np.uintp(rows[first + i])
+            for j in range(X.shape[1]):
+                tile[i, j] = X[row, j] - centre[j]
+            tile[i, width - 1] = 1.0
+        add_products(tile, count, factor, gram)
+
+
+def _sparse_gram(X: Table, rows: Indices, centre: Floats, factor: float, gram: Floats) -> None:
+    data, columns, starts = X
+    last = len(centre)
+    for row in rows:
+        stop = np.uintp(starts[row + 1])
+        for k in range(np.uintp(starts[row]), stop):
+            value, column = factor * data[k], columns[k]
+            for other in range(k, stop):
+                gram[column, columns[other]] += value * data[other]
+            gram[column, last] += value
+    gram[last, last] += factor * len(rows)
+
+
+request_row = _by_storage(_dense_request, _sparse_request)
+dot_row = _by_storage(_dense_dot, _sparse_dot)
+add_row = _by_storage(_dense_add, _sparse_add)
+squared_norm = _by_storage(_dense_square, _sparse_square)
+add_gram = _by_storage(_dense_gram, _sparse_gram)  # to the upper triangle
+
+
+@compiled_sums
+def score_rows(X: Table, index: Indices, centre: Floats, weights: Floats, score: Floats) -> None:
+    for i in range(len(index)):
+        request_row(X, index[min(i + AHEAD, len(index) - 1)])
+        score[i] = dot_row(X, index[i], centre, weights)
+
+
+@compiled_sums
+def add_rows(X: Table, index: Indices, centre: Floats, factors: Floats, total: Floats) -> None:
+    for i in range(len(index)):
+        request_row(X, index[min(i + AHEAD, len(index) - 1)])
+        add_row(X, index[i], centre, factors[i], total)
+
+
+@compiled_sums
+def sweep_rows(
+    X: Table,
+    index: Indices,
+    centre: Floats,
+    weights: Floats,
+    sign: Floats,
+    alpha: Floats,
+    score: Floats,
+    total: Floats,
+) -> None:
+    """Write each row's score and add αy times the row to `total`, reading the row once."""
+    alpha_sum = 0.0
+    for i in range(len(index)):
+        request_row(X, index[min(i + AHEAD, len(index) - 1)])
+        score[i] = dot_row(X, index[i], centre, weights)
+        if alpha[i] != 0:
+            add_row(X, index[i], centre, alpha[i] * sign[i], total)
+            alpha_sum += alpha[i]
+    total[len(total) - 1] += alpha_sum
+
+
+@compiled_sums
+def squared_norms(X: Table, index: Indices, centre: Floats, norms: Floats) -> None:
+    for i in range(len(index)):
+        norms[i] = squared_norm(X, index[i], centre)
