@@ -1,6 +1,7 @@
 """The ramp-loss classifier."""
 
 import math
+import warnings
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -8,10 +9,17 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from rampsvm.estimators.base import BaseSVC
+from rampsvm.estimators.parts import Part
+from rampsvm.estimators.training import REST, Problem, TrainingSet
 from rampsvm.runtime.arrays import Indices
 from rampsvm.solvers.ramp import solve_ramp
+from rampsvm.solvers.ramp.starts import keep_all
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
+
+
+class ConstantModelWarning(UserWarning):
+    """The best ramp-loss model that was found gives every row the same score."""
 
 
 class RampSVC(BaseSVC):
@@ -25,7 +33,8 @@ class RampSVC(BaseSVC):
     mu : float, default=2.0
         The violation beyond which a row costs no more and is dropped. `inf` is hinge loss.
     effort : float, default=1.0
-        How hard to search for the best minimum; 0 only descends from the hinge solution.
+        How hard to search for the best minimum. 0 only descends from the hinge solution; above 1,
+        the time that the search adds grows about in proportion.
 
     Attributes
     ----------
@@ -71,11 +80,48 @@ class RampSVC(BaseSVC):
     ) -> None:
         self._keep_options(locals())
 
-    def _solve(self, solver: Solver, warm: bool) -> Certificate:
+    def _solve(self, solver: Solver, warm: bool, share: float = 1.0) -> Certificate:
         if self.mu == math.inf:
-            solver.rows.kept[:] = True
+            solver.each(keep_all)
             return solver.solve_and_certify(self.tol)
-        return solve_ramp(solver, float(self.mu), self.tol, effort=self.effort, warm=warm)
+        return solve_ramp(solver, float(self.mu), self.tol, effort=share * self.effort, warm=warm)
+
+    def _fit_part(self, problem: Problem, solver: Solver, warm: bool) -> Part:
+        certificate = self._solve(solver, warm, self._share_of_effort(problem.training))
+        return Part.of(problem, solver, certificate, linear=self.kernel == "linear")
+
+    def _share_of_effort(self, training: TrainingSet) -> float:
+        """Many small binary problems make a large fit, which must stay fast."""
+        n_classes = len(training.classes)
+        if n_classes == 2:
+            return 1.0
+        n_parts = n_classes if self.multi_class == "ovr" else math.comb(n_classes, 2)
+        return min(1.0, 6 / n_parts, 2000 / (n_classes * len(training.row)))
+
+    def _warn(self) -> None:
+        super()._warn()
+        constant = [
+            part
+            for part in self.parts_
+            if len(part.outliers) and part.certificate.margin == math.inf
+        ]
+        if not constant:
+            return
+        part, subject = constant[0], "The fit is a constant classifier"
+        if len(self.parts_) > 1:
+            other = "the rest" if part.negative == REST else self.classes_[part.negative]
+            subject = (
+                f"{len(constant)} of the {len(self.parts_)} binary problems, such as "
+                f"{self.classes_[part.positive]} against {other}, have a constant classifier"
+            )
+        advice = (
+            f"with mu={self.mu:g}, dropping a whole class as outliers costs less than any boundary "
+            "that was found. Raise mu to 2, raise C or set class_weight='balanced'."
+            if self.mu < 2
+            else "hinge loss finds no boundary either, so a whole class is dropped as outliers. "
+            "Set class_weight='balanced', raise C or use a more flexible kernel."
+        )
+        warnings.warn(f"{subject}: {advice}", ConstantModelWarning, stacklevel=3)
 
     @property
     def outliers_(self) -> Indices:

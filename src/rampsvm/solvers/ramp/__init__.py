@@ -7,11 +7,9 @@ from rampsvm.theory.certificate import Certificate
 
 __all__ = ["search_ramp", "solve_ramp"]
 
-_ROUGH = 0.02
-
 
 def solve_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: bool) -> Certificate:
     """Minimise the ramp loss; `warm` descends from the solver's state instead of searching."""
-    if not search_ramp(solver, mu, max(tol, _ROUGH), effort=effort, warm=warm):
+    if not search_ramp(solver, mu, tol, effort=effort, warm=warm):
         return solver.certify(tol)
     return settle(solver, tol)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rampsvm.runtime.arrays import Floats, Mask
+from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.jit import compiled_sums
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
@@ -20,7 +20,10 @@ class Tally(NamedTuple):
 
 
 def sort_rows(rows: Rows, level: float, band: float, mu: float, intercept: float) -> Tally:
-    """Keep the rows with u below `level` and drop those above; leave those within `band` of it."""
+    """Keep the rows with u below `level` and drop those above.
+
+    Rows within `band` of it stay as they are; if that is negative they change sides.
+    """
     lines = rows.sign, rows.score, rows.alpha, rows.price, rows.price - rows.cancelled
     return Tally(*_sort_rows(*lines, rows.kept, level, band, mu, intercept))
 
@@ -47,6 +50,12 @@ def _sort_rows(
         crossed += (keep != kept[i]) & (stake[i] > 0)
         kept[i] = keep
     return loss, squared_norm, crossed
+
+
+def cross(rows: Rows, chosen: Indices) -> None:
+    """Move these rows, numbered among all blocks, to the other side of the kink."""
+    own = chosen - rows.first_row
+    rows.kept[own[(own >= 0) & (own < len(rows.kept))]] ^= True
 
 
 def regroup(solver: Solver, level: float, band: float = 0.0) -> tuple[float, int]:

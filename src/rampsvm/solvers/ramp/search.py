@@ -1,17 +1,200 @@
-"""The search for the best minimum."""
+"""The search for the best minimum: as many starts as the problem's size affords."""
 
-from rampsvm.solvers.ramp.descent import descend
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import count, islice
+
+import numpy as np
+
+from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.solvers.ramp.descent import cross, descend, objective, regroup
+from rampsvm.solvers.ramp.population import best_kept_rows
+from rampsvm.solvers.ramp.starts import keep_all, keep_central, keep_class
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
+# At an effort of 1:
+_ROWS_OF_SPARE_DESCENTS = 2000  # a problem of a tenth as many rows gets ten
+_ROWS_FOR_POPULATION = 300
 
-def _cancel_twins(rows: Rows, mu: float) -> None:
-    rows.cancel_twins = mu == 2
+_MOST_SPARE_DESCENTS = 8
+_MOST_ROWS_FOR_POPULATION = 2000
+_SAMPLE = 3000
+_ROUGH = 0.02
+_SHAKES = 0.15 * 0.6 ** np.arange(4)  # as fractions of μ
 
 
 def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: bool) -> bool:
-    """Leave the solver at a good minimum, uncertified. False if it was stopped on the way."""
+    """Leave the solver near a good minimum, uncertified. False if it was stopped on the way.
+
+    `warm` only descends from the solver's state, and an `effort` of 0 from the hinge solution.
+    """
     solver.mu = mu
-    solver.each(_cancel_twins, mu)
-    descend(solver, tol)
+    n_rows, n_columns, *prices = np.sum(solver.each(_prepare, mu), axis=0).tolist()
+    if not warm:
+        solver.each(keep_all)
+    if warm or effort == 0 or min(prices) == 0:
+        value = descend(solver, max(tol, _ROUGH))
+    else:
+        value = _Search(solver, tol, effort, n_rows, n_columns).run()
+    if 0 < mu * min(prices) <= value * (1 + 1e-12) and not solver.stopped:
+        _challenge_constant(solver, tol, prices)
     return solver.stopped is None
+
+
+def _prepare(rows: Rows, mu: float) -> Floats:
+    """Count the rows with a price and (in the first block) the columns; total each class's price."""
+    rows.cancel_twins = mu == 2
+    n_columns = getattr(rows.X, "shape", (0,))[-1] * (rows.first_row == 0)
+    prices = np.bincount(rows.sign > 0, rows.price, 2)
+    return np.array([np.count_nonzero(rows.price), n_columns, *prices])
+
+
+def _challenge_constant(solver: Solver, tol: float, prices: Sequence[float]) -> None:
+    """Give up the cheaper class only if the descent from the hinge solution does no better."""
+    constant = solver.mu * min(prices)
+    for precision in (tol, tol / 100) if solver.mu >= 2 else (tol,):
+        solver.each(keep_all)
+        if descend(solver, precision) < constant * (1 - 1e-12) or solver.stopped:
+            return
+    solver.each(keep_class, 1.0 if prices[1] > prices[0] else -1.0)
+    solver.solve(tol)
+
+
+class _Search:
+    def __init__(
+        self, solver: Solver, tol: float, effort: float, n_rows: float, n_columns: float
+    ) -> None:
+        self.solver, self.effort, self.n_rows = solver, effort, n_rows
+        self.tol = max(tol, 1e-3)
+        self.unit = min(solver.mu, 2.0)
+        self.sampled = min(max(_SAMPLE, 20 * n_columns) / n_rows, 1.0)
+        self.best, self.at_best = math.inf, True
+        # Whatever the limits, half is left for finishing the best point.
+        self.last_moment = (time.monotonic() + solver.clock.deadline) / 2
+        self.last_iteration = (solver.n_iter + solver.max_iter) / 2
+
+    def run(self) -> float:
+        """Leave the solver at the best point found, and return its objective."""
+        spare = self.effort * min(_ROWS_OF_SPARE_DESCENTS / self.n_rows, _MOST_SPARE_DESCENTS)
+        if spare < 1:
+            return self._race()
+        self._offer(descend(self.solver, self.tol))
+        for start in islice(self._starts(), int(spare) + 1):
+            if self._may_go_on():
+                start()
+                self._offer(self._finish(self.tol))
+        most = min(_ROWS_FOR_POPULATION * math.sqrt(self.effort), _MOST_ROWS_FOR_POPULATION)
+        if self.n_rows <= most and self._may_go_on():
+            self._breed()
+        self._return_to_best()
+        return self.best
+
+    def _race(self) -> float:
+        """One descent, which takes its first step from both starts if far rows can matter."""
+        solver, shakes = self.solver, _SHAKES.tolist()
+        self._from_hinge(shakes[:1])
+        if self._has_far_rows() and self._may_go_on():
+            self._offer(objective(solver))
+            self._from_central(0.5, True, shakes[:1])
+            self._offer(objective(solver))
+            self._return_to_best()
+        self._shake(shakes[1:])
+        self._offer(self._finish(max(self.tol, _ROUGH)))
+        self._return_to_best()
+        return self.best
+
+    def _starts(self) -> Iterable[Callable[[], None]]:
+        """Ways to set out on a descent, the most promising first."""
+        yield partial(self._from_hinge, _SHAKES)
+        if self._has_far_rows():
+            yield partial(self._from_central, 0.5, True, _SHAKES)
+            yield partial(self._from_central, 0.75, False, _SHAKES)
+        yield self._from_falling_level
+        for turn in count():
+            strength = 4 ** (turn * 0.618 % 1)  # spread evenly, however many turns there are
+            yield partial(self._from_best, strength * _SHAKES[0] * 0.7 ** np.arange(7))
+
+    def _has_far_rows(self) -> bool:
+        return bool(getattr(self.solver, "unbounded", self.solver.coef is not None))
+
+    def _from_hinge(self, shakes: Iterable[float]) -> None:
+        self.solver.each(keep_all)
+        self._solve(self.unit / 4)
+        self._shake(shakes)
+
+    def _from_central(self, share: float, by_class: bool, shakes: Iterable[float]) -> None:
+        self.solver.each(keep_central, self.sampled, share, by_class)
+        self._solve(self.unit / 4)
+        self._step(self.solver.mu, 0.0, self.unit / 4)
+        self._shake(shakes)
+
+    def _from_falling_level(self) -> None:
+        self._from_hinge(())
+        for factor in (3.0, 2.0, 1.5, 1.2):
+            self._step(factor * self.solver.mu, 0.0, self.unit / 20)
+
+    def _from_best(self, shakes: Iterable[float]) -> None:
+        self._return_to_best()
+        self._shake(shakes)
+
+    def _shake(self, widths: Iterable[float]) -> None:
+        """Move every row within a narrowing distance of the kink to its other side.
+
+        These are the rows that the prox would move at a step too long for P-stationarity. One
+        that the model then follows ends up further away and stays; the others come back.
+        """
+        for width in widths:
+            self._step(self.solver.mu, -width * self.unit, width * self.unit)
+
+    def _step(self, level: float, band: float, tol: float) -> None:
+        if not self.solver.stopped:
+            regroup(self.solver, level, band)
+            self._solve(tol)
+
+    def _solve(self, tol: float) -> None:
+        self.solver.solve(max(tol, self.tol))
+
+    def _finish(self, tol: float) -> float:
+        value, _ = regroup(self.solver, self.solver.mu)
+        return value if self.solver.stopped else descend(self.solver, tol)
+
+    def _breed(self) -> None:
+        solver = self.solver
+        self._return_to_best()
+        places, sign, price, kept = map(np.concatenate, zip(*solver.each(_list_rows), strict=True))
+        if len(np.unique(sign)) < 2:  # twins have cancelled a whole class
+            return
+        gram = solver.inner_products(places, places)
+        better = best_kept_rows(gram, sign, price, solver.mu, kept, self.effort, solver.clock)
+        if (better != kept).any():
+            solver.each(cross, places[better != kept])
+            self._offer(descend(solver, self.tol))
+
+    def _may_go_on(self) -> bool:
+        return (
+            not self.solver.stopped
+            and time.monotonic() < self.last_moment
+            and self.solver.n_iter < self.last_iteration
+        )
+
+    def _offer(self, value: float) -> None:
+        self.at_best = not value >= self.best or self.best == math.inf
+        if self.at_best:
+            self.best = value
+            self.solver.save("best")
+
+    def _return_to_best(self) -> None:
+        if not self.at_best:
+            self.solver.restore("best")
+            self.at_best = True
+            if self.solver.stopped == "stalled":  # on a way that is now abandoned
+                self.solver.stopped = None
+
+
+def _list_rows(rows: Rows) -> tuple[Indices, Floats, Floats, Mask]:
+    stake = rows.price - rows.cancelled
+    own = np.flatnonzero(stake)
+    return rows.first_row + own, rows.sign[own], stake[own], rows.kept[own]

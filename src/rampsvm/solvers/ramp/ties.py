@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from rampsvm.runtime.arrays import Indices
-from rampsvm.solvers.ramp.descent import descend, objective
-from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.ramp.descent import cross, descend, objective
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
 
@@ -12,12 +10,6 @@ _FINEST = 1e-9  # rows that this tolerance cannot tell from the kink are tied
 _MOST_CHECKS = 20
 _MOST_ESCAPES = 20
 _TRIED_ALONE = 8
-
-
-def cross(rows: Rows, chosen: Indices) -> None:
-    """Move these rows, numbered among all blocks, to the other side of the kink."""
-    own = chosen - rows.first_row
-    rows.kept[own[(own >= 0) & (own < len(rows.kept))]] ^= True
 
 
 def settle(solver: Solver, tol: float) -> Certificate:
