@@ -25,6 +25,7 @@ _HOMES = {
     "recover_multipliers": "theory.certify",
     "solve_global": "estimators.global_optimum",
     "save": "io.model_file",
+    "ModelFileError": "io.model_file",
     "load": "io.model_file",
 }
 __all__ = list(_HOMES)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import _num_samples
 
 from rampsvm.estimators.inputs import check_labels, check_sample_weight
@@ -84,6 +84,16 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def _validate_params(self) -> None:
+        # Checking every option would take a fifth of a small fit; those at a default are fine.
+        constraints, kind = self._parameter_constraints, type(self)
+        given = {
+            name: value
+            for name, value in vars(self).items()
+            if name in constraints and value is not getattr(kind, name, constraints)
+        }
+        validate_parameter_constraints(constraints, given, caller_name=kind.__name__)
 
     def _solve(self, solver: Solver, warm: bool) -> Certificate:
         """Solve one binary problem; `warm` says that the solver holds an earlier solution."""
@@ -209,7 +219,13 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
 
     @property
     def support_vectors_(self) -> Any:
-        return self._fitted().support_vectors
+        predictor = self._fitted()
+        if predictor.coef is not None and predictor.support_vectors.shape[0] < len(self.support_):
+            raise AttributeError(
+                "This model was saved without its support vectors; use "
+                "save(..., keep_support_vectors=True)."
+            )
+        return predictor.support_vectors
 
     @property
     def n_support_(self) -> Any:

@@ -1,6 +1,5 @@
 """Checks on what users pass, and its one normal form."""
 
-import math
 from numbers import Real
 from typing import Any
 
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 
 MOST_CLASSES = 1000
+LARGEST = 1e140  # sums of products of two such numbers still fit float64
 _FLOATS = (np.float64, np.float32)
 
 
@@ -26,11 +26,13 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         and X.size
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == estimator.n_features_in_)
-        and math.isfinite(np.einsum("ij->", X))
+        and float(np.einsum("ij,ij->", X, X)) < LARGEST**2
     ):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return np.ascontiguousarray(X)
+    if np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     if sp.issparse(X):
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
@@ -38,6 +40,9 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
+    values = X.data if sp.issparse(X) else X
+    if (size := float(max(values.max(initial=0), -values.min(initial=0)))) > LARGEST:
+        raise ValueError(f"X holds {size:.1e}, which is too large for float64; scale the features.")
     return X
 
 
@@ -45,13 +50,23 @@ def check_labels(y: Any, n_rows: int) -> tuple[Any, Indices]:
     """The sorted classes, and each row's place among them."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"):
+    if isinstance(y, list | tuple):
+        _check_kinds(y)  # before NumPy turns a NaN among words into a word
+    if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(y)
     if len(y) != n_rows:
         raise ValueError(f"Found inconsistent numbers of samples: {n_rows} in X, {len(y)} in y.")
-    classes = np.unique(y)
+    if y.dtype == object and _check_kinds(y):  # hashing words is far quicker than sorting them
+        places = {word: place for place, word in enumerate(sorted(set(y)))}
+        classes = np.array(list(places), object)
+        labels = np.fromiter(map(places.__getitem__, y), np.intp, n_rows)
+    else:
+        if y.dtype.kind not in "iubU":
+            check_classification_targets(
+                check_array(y, ensure_2d=False, dtype=None, input_name="y")
+            )
+        classes = np.unique(y)
+        labels = np.searchsorted(classes, y)
     if len(classes) < 2:
         raise ValueError("The number of classes has to be greater than one; got 1 class.")
     if len(classes) > MOST_CLASSES:
@@ -59,7 +74,18 @@ def check_labels(y: Any, n_rows: int) -> tuple[Any, Indices]:
             f"y has {len(classes):,} classes and the limit is {MOST_CLASSES:,}. Is it an "
             "identifier or a quantity rather than a label?"
         )
-    return classes, np.searchsorted(classes, y)
+    return classes, labels
+
+
+def _check_kinds(labels: Any) -> bool:
+    """Whether the labels are words. Refuses words mixed with anything else."""
+    words = {issubclass(kind, str) for kind in set(map(type, labels))}
+    if len(words) > 1:
+        row, label = next(pair for pair in enumerate(labels) if not isinstance(pair[1], str))
+        number = isinstance(label, Real) and label == label
+        fault = "mixes text and numbers" if number else "has a missing label"
+        raise ValueError(f"y {fault}: row {row} holds {label!r}.")
+    return words == {True}
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
@@ -76,7 +102,9 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
         raise ValueError(
             f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
         )
-    if not weights.any():
+    if (heaviest := weights.max()) > LARGEST:
+        raise ValueError(f"sample_weight holds {heaviest:.1e}, which is too large for float64.")
+    if not heaviest:
         raise ValueError("Every sample_weight is zero; at least one must be a non-zero number.")
     return weights
 

@@ -10,6 +10,7 @@ from rampsvm.estimators.training import REST, Problem
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
+from rampsvm.theory.evidence import past_kink
 
 _NEVER = -1e9  # the score against the rest of a class that has no weight
 
@@ -50,7 +51,7 @@ class Part:
 
         outliers = support[:0].copy()
         if (mu := solver.mu) < math.inf:
-            beyond = rows.violation >= max(mu - certificate.tol, mu / 2)
+            beyond = past_kink(rows.violation, mu, certificate.tol)
             outliers = callers((beyond & (alpha == 0) & (rows.price > 0)).nonzero()[0])
         if certificate.kink_rows or certificate.rows_at_fault:
             certificate = replace(

@@ -40,9 +40,9 @@ class PredictingMixin:
 
     def predict(self, X: Any) -> Any:
         """The class of each row: the most probable if calibrated, else by the binary scores."""
-        X = self._check_query(X)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        X = self._check_query(X)
         if self.calibration_ is not None:
             codes = self.calibration_.probabilities(self._scores(X)).argmax(axis=1)
         elif self.break_ties and len(self.classes_) > 2:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from rampsvm.kernels.gram import Panels, Targets, in_shares
+from rampsvm.kernels.gram import Panels, Targets, in_shares, padded
 from rampsvm.kernels.simd import aligned_empty
 from rampsvm.kernels.tiles import sum_stored
-from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.arrays import Floats, Indices, Reals
+from rampsvm.runtime.jit import compiled
 from rampsvm.runtime.threads import Workers
 
 WORTH_CACHING = 2.5  # cycles per value
@@ -25,6 +26,16 @@ class CachedPanels(Targets):
     @property
     def full(self) -> bool:
         return self._used == len(self._values)
+
+    def block(self, chosen: Indices, workers: Workers) -> Reals:
+        slots = self._slot[self.panels.rows[chosen]]
+        missing = (slots < 0).nonzero()[0]
+        fresh = self.panels.block(chosen[missing], workers)
+        if len(missing) == len(chosen):
+            return fresh
+        block: Reals = aligned_empty((len(chosen), padded(len(chosen), fresh.dtype)), fresh.dtype)
+        _assemble(self._values, slots, chosen, missing, fresh, block)
+        return block
 
     def product(self, sources: Indices, weights: Floats, workers: Workers) -> Floats:
         panels = self.panels
@@ -48,3 +59,22 @@ class CachedPanels(Targets):
         if len(rest := missing[room:]):
             sums += panels.product(sources[rest], weights[rest], workers)
         return sums
+
+
+@compiled
+def _assemble(
+    values: Reals, slots: Indices, chosen: Indices, missing: Indices, fresh: Reals, block: Reals
+) -> None:
+    """Fill `block` from stored rows, their mirror images, and the `fresh` block of the rest."""
+    n = len(chosen)
+    for i in range(n):
+        if slots[i] >= 0:
+            for j in range(n):
+                block[i, j] = values[np.uintp(slots[i]), np.uintp(chosen[j])]
+        for j in range(n, block.shape[1]):
+            block[i, j] = 0.0
+    for a, i in enumerate(missing):
+        for j in range(n):
+            block[i, j] = block[j, i]
+        for b, j in enumerate(missing):
+            block[i, j] = fresh[a, b]

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.points import Points, Space
 from rampsvm.kernels.simd import aligned_empty, lane_count
+from rampsvm.kernels.tiles import gather_block
 from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
 from rampsvm.runtime.threads import Workers
 
@@ -22,6 +24,13 @@ NO_SLOTS = np.empty(0, np.intp)
 def padded(count: int, dtype: Any) -> int:
     """`count` rounded up to whole vectors."""
     return count + -count % lane_count(dtype)
+
+
+def square_piece(matrix: Reals, rows: Indices) -> Floats:
+    """matrix[rows][:, rows] in float64, `padded` with zeros."""
+    piece = np.zeros((len(rows), padded(len(rows), np.float64)))
+    gather_block(read_only(matrix), rows, rows, piece)
+    return piece
 
 
 def in_shares(
@@ -44,6 +53,10 @@ class Targets(ABC):
     def product(self, sources: Indices, weights: Floats, workers: Workers) -> Floats:
         """Σ weights[s]·k(sources[s], t) for each target t."""
 
+    @abstractmethod
+    def block(self, chosen: Indices, workers: Workers) -> Reals:
+        """The square matrix of the targets at these places, `padded` with finite values."""
+
 
 class Gram(ABC):
     """Rows are named by their place in the training matrix; all binary problems share one Gram."""
@@ -59,8 +72,8 @@ class Gram(ABC):
         """A piece of the matrix."""
 
     @abstractmethod
-    def block(self, rows: Indices, dtype: Any, workers: Workers) -> Reals:
-        """The square matrix of these rows, with its columns `padded` by finite values."""
+    def whole(self, rows: Indices, workers: Workers) -> Reals:
+        """The square matrix of these rows in float64, `padded` with finite values."""
 
     @abstractmethod
     def targets(self, rows: Indices, dtype: Any) -> Targets: ...
@@ -83,7 +96,7 @@ def float32_rounding(points: Points, sources: Indices, weights: Floats) -> Any:
     may all lean one way.
     """
     sizes = np.abs(weights) * points.magnitude[sources]
-    independent = (16 + 2 * math.sqrt(points.n_terms)) * np.sqrt(np.square(sizes).sum(axis=-1))
+    independent = (8 + math.sqrt(points.n_terms)) * np.sqrt(np.square(sizes).sum(axis=-1))
     return 2.0**-24 * (independent + sizes.sum(axis=-1))
 
 
@@ -93,6 +106,7 @@ class Panels(Targets):
     def __init__(self, points: Points, rows: Indices, dtype: Any, shape: int) -> None:
         self.points = points
         self.dtype = dtype
+        self.rows = rows
         self.count = len(rows)
         self.width = padded(len(rows), dtype)
         self.n_panels = self.width // lane_count(dtype)
@@ -133,6 +147,10 @@ class Panels(Targets):
         packed = self.points.as_sources(sources, self.dtype, self.shape)
         return self.evaluate(packed, len(sources), weights[None], workers, slots, values)[0]
 
+    def block(self, chosen: Indices, workers: Workers) -> Reals:
+        rows = self.rows[chosen]
+        return Panels(self.points, rows, self.dtype, self.shape).values(rows, workers)
+
     def values(self, sources: Indices, workers: Workers) -> Reals:
         """k(s, t), with a row for each source and padded columns."""
         packed = self.points.as_sources(sources, self.dtype, self.shape)
@@ -150,6 +168,7 @@ class FormulaGram(Gram):
 
     def __init__(self, kernel: Kernel, X: Matrix, rows: Indices) -> None:
         self.points = Space(kernel, X, rows).embed(X)
+        self._remembered: tuple[Reals, Indices] | None = None
         self.cycles = self.points.cycles
         self.centre = self.points.space.centre
         self.magnitude = self.points.magnitude
@@ -162,8 +181,17 @@ class FormulaGram(Gram):
         values = self.targets(columns, np.float64).values(rows, Workers())
         return np.asarray(values[:, : len(columns)], np.float64)
 
-    def block(self, rows: Indices, dtype: Any, workers: Workers) -> Reals:
-        return self.targets(rows, dtype).values(rows, workers)
+    def remember(self, rows: Indices, workers: Workers) -> None:
+        """Keep the whole matrix of these rows, for `whole` to take pieces of."""
+        place = np.zeros(len(self.magnitude), np.intp)
+        place[rows] = np.arange(len(rows))
+        self._remembered = self.whole(rows, workers), place
+
+    def whole(self, rows: Indices, workers: Workers) -> Reals:
+        if self._remembered is None:
+            return self.targets(rows, np.float64).values(rows, workers)
+        matrix, place = self._remembered
+        return square_piece(matrix, place[rows])
 
     def targets(self, rows: Indices, dtype: Any) -> Panels:
         return Panels(self.points, rows, dtype, self.points.shape)

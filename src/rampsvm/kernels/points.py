@@ -15,9 +15,9 @@ from rampsvm.kernels.simd import aligned_empty, lane_count
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 
 _SAMPLE = 63  # rows that choose the centre and the storage
-_SPARSE_BELOW = 0.25  # the density at which skipping zeros starts to pay
+_SPARSE_BELOW = 0.2  # the density at which skipping zeros starts to pay
 _NARROW = 24  # with fewer columns than this it never does
-_FAR = 200.0  # beyond this squared length, |x|² + |z|² - 2<x, z> loses too much in float32
+_FAR = 2000.0  # beyond this squared length, |x|² + |z|² - 2<x, z> loses too much in float32
 
 
 class Space:
@@ -41,6 +41,9 @@ class Space:
         if sp.issparse(X):
             entries = (X.indptr[rows + 1] - X.indptr[rows]).sum() / max(len(rows), 1)
             self.sparse = n_features >= _NARROW and entries < _SPARSE_BELOW * n_features
+            # Only the dense loops can subtract, which large features need.
+            if n_features <= 256 and np.abs(X.data).max(initial=0.0) * self.scale > 1e4:
+                self.sparse = False
             if self.sparse:
                 if n_features > max(X.nnz, 1 << 16):
                     self.columns = np.unique(X.indices)
@@ -85,11 +88,13 @@ class Points(ABC):
         if space.shape == tiles.POWER:
             size = (self.squared_length + abs(space.constant)) ** space.degree
             return np.sqrt(max(space.degree, 1) * size)
+        if self.shape == tiles.DISTANCE:
+            return np.sqrt(1 + 4 * np.sqrt(self.squared_length))
         return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
 
     @property
     def fits_float32(self) -> bool:
-        return bool(1e-6 < self.magnitude.max(initial=0.0) < 3e3)
+        return self.longest < 1e7 and bool(1e-6 < self.magnitude.max(initial=0.0) < 3e3)
 
     def _offset(self, shape: int) -> Floats:
         if shape == tiles.GAUSSIAN:

@@ -24,6 +24,10 @@ if _features is None:
 VECTOR_BYTES = 256 if "+avx512f" in _features else 64
 TAG_LIMIT = 4096  # positions that `tagged` can carry
 
+# 2**r on [-1/2, 1/2]: a minimax fit that is exact at 0, and the Taylor series.
+_EXP2_SINGLE = [1.0, 0.693146978, 0.24022242, 0.0555073377, 0.00967151753, 0.00132647352]
+_EXP2_DOUBLE = [math.log(2) ** k / math.factorial(k) for k in range(13)]
+
 
 def lane_count(dtype: Any) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
@@ -88,15 +92,20 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     ]
 
 
-def _address(context: Any, builder: Any, signature: Any, array: Any, position: Any) -> Any:
-    vector = Vector(signature.args[0].dtype)
+def _address(
+    context: Any, builder: Any, signature: Any, array: Any, position: Any, count: int = 0
+) -> Any:
+    dtype = signature.args[0].dtype
+    count = count or Vector(dtype).count
     view = context.make_array(signature.args[0])(context, builder, array)
     position = context.cast(builder, position, signature.args[1], types.intp)
     if context.enable_boundscheck:
-        for end in (position, builder.add(position, position.type(vector.count - 1))):
+        for end in (position, builder.add(position, position.type(count - 1))):
             cgutils.do_boundscheck(context, builder, end, view.nitems)
     pointer = builder.gep(view.data, [position])
-    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+    return builder.bitcast(
+        pointer, ir.VectorType(context.get_value_type(dtype), count).as_pointer()
+    )
 
 
 def _constant(like: Any, value: float) -> Any:
@@ -165,6 +174,16 @@ def store(context: Any, builder: Any, signature: Any, array: Any, position: Any,
     return context.get_dummy_value()
 
 
+@_operation(lambda *_: types.none)
+def add_to(context: Any, builder: Any, signature: Any, sums: Any, position: Any, value: Any) -> Any:
+    """Add a vector of either precision to as many elements of a float64 array."""
+    wide = ir.VectorType(ir.DoubleType(), value.type.count)
+    address = _address(context, builder, signature, sums, position, wide.count)
+    value = value if value.type == wide else builder.fpext(value, wide)
+    builder.store(builder.fadd(builder.load(address, align=8), value), address, align=8)
+    return context.get_dummy_value()
+
+
 @_operation(_of_first)
 def fma(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
     """a·b + c, where a is a vector."""
@@ -182,16 +201,23 @@ def minimum(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
 
 
 @_operation(_of_first)
+def if_less(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
+    """Lane by lane, c if a < b else d, where a is a vector."""
+    a, b, c, d = _operands(context, builder, signature, values)
+    return builder.select(builder.fcmp_ordered("<", a, b), c, d)
+
+
+@_operation(_of_first)
 def exp2(context: Any, builder: Any, signature: Any, x: Any) -> Any:
     """2**x to a rounding or two, for x up to 100. It stops falling well above the subnormals."""
     single = signature.return_type.dtype == types.float32
-    mantissa, degree, floor = (23, 6, -60.0) if single else (52, 12, -200.0)
+    mantissa, floor, series = (23, -60.0, _EXP2_SINGLE) if single else (52, -200.0, _EXP2_DOUBLE)
     x = _larger(builder, x, _constant(x, floor))
     # Adding this leaves the nearest integer in the low bits of the mantissa.
     rounder = _constant(x, 1.5 * 2**mantissa)
     shifted = builder.fadd(x, rounder)
     fraction = builder.fsub(x, builder.fsub(shifted, rounder))
-    terms = [_constant(x, math.log(2) ** k / math.factorial(k)) for k in range(degree + 1)]
+    terms = [_constant(x, term) for term in series]
     power = terms.pop()
     while terms:
         power = _multiply_add(builder, power, fraction, terms.pop())

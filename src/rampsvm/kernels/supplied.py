@@ -9,17 +9,19 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 from sklearn.utils import _safe_indexing
 
+from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.gram import Gram, Targets, padded
+from rampsvm.kernels.tiles import gather_block
 from rampsvm.runtime.arrays import Floats, Indices, Reals
 from rampsvm.runtime.threads import Workers
 
 TILE_VALUES = 1 << 21
-_CHECKED_ROWS = 1000
+_CHECKED_ROWS = 500
 
 
 def call_kernel(function: Callable[[Any, Any], Any], X: Any, Z: Any) -> Floats:
     values = function(X, Z)
-    values = np.asarray(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
+    values = np.ascontiguousarray(values.toarray() if sp.issparse(values) else values, np.float64)
     expected = tuple(rows.shape[0] if hasattr(rows, "shape") else len(rows) for rows in (X, Z))
     if values.shape != expected:
         raise ValueError(
@@ -39,10 +41,10 @@ class SuppliedGram(Gram):
         self, values: Callable[[Indices, Indices], Reals], n_rows: int, rows: Indices
     ) -> None:
         self._values = values
-        self.magnitude = np.ones(n_rows)
         sample = rows[:: (len(rows) - 1) // _CHECKED_ROWS + 1]
         block = self.values(sample, sample)
         size = np.abs(block).max()
+        self.magnitude = np.full(n_rows, np.sqrt(size))
         if np.abs(block - block.T).max() > 1e-4 * size:
             raise ValueError(
                 "The kernel matrix of the training rows is not symmetric. With "
@@ -55,7 +57,12 @@ class SuppliedGram(Gram):
 
     @classmethod
     def of_matrix(cls, matrix: Reals, rows: Indices) -> "SuppliedGram":
-        return cls(lambda a, b: matrix[a[:, None], b], len(matrix), rows)
+        def values(some: Indices, others: Indices) -> Floats:
+            piece = np.empty((len(some), len(others)))
+            gather_block(read_only(matrix), some, others, piece)
+            return piece
+
+        return cls(values, len(matrix), rows)
 
     @classmethod
     def of_function(
@@ -69,24 +76,27 @@ class SuppliedGram(Gram):
     def values(self, rows: Indices, columns: Indices) -> Floats:
         return np.asarray(self._values(rows, columns), np.float64)
 
-    def block(self, rows: Indices, dtype: Any, workers: Workers) -> Reals:
-        block = np.zeros((len(rows), padded(len(rows), dtype)), dtype)
+    def whole(self, rows: Indices, workers: Workers) -> Reals:
+        block = np.zeros((len(rows), padded(len(rows), np.float64)))
         block[:, : len(rows)] = self.values(rows, rows)
         return block
 
     def targets(self, rows: Indices, dtype: Any) -> Targets:
-        return _Columns(self.values, rows)
+        return _Columns(self, rows)
 
 
 class _Columns(Targets):
-    def __init__(self, values: Callable[[Indices, Indices], Reals], rows: Indices) -> None:
-        self.values = values
+    def __init__(self, gram: Gram, rows: Indices) -> None:
+        self.gram = gram
         self.rows = rows
+
+    def block(self, chosen: Indices, workers: Workers) -> Reals:
+        return self.gram.whole(self.rows[chosen], workers)
 
     def product(self, sources: Indices, weights: Floats, workers: Workers) -> Floats:
         sums = np.zeros(len(self.rows))
         step = TILE_VALUES // max(len(self.rows), 1) + 1
         for first in range(0, len(sources), step):
             some = slice(first, first + step)
-            sums += weights[some] @ self.values(sources[some], self.rows)
+            sums += weights[some] @ self.gram.values(sources[some], self.rows)
         return sums

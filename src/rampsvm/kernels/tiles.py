@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rampsvm.kernels.simd import exp2, fma, lanes, load, minimum, splat, store
+from rampsvm.kernels.simd import add_to, exp2, fma, lanes, load, minimum, splat, store
 from rampsvm.runtime.arrays import Floats, Indices, Reals
 from rampsvm.runtime.jit import compiled, compiled_sums
 
@@ -83,7 +83,15 @@ def _finish_tile(
 ) -> None:
     """Turn the tile of sources first..first+count into kernel values; sum and store them."""
     width = lanes(tile)
-    if shape == GAUSSIAN or shape == DISTANCE:
+    gaussian = shape == GAUSSIAN or shape == DISTANCE
+    if gaussian and len(weights) == 1 and not len(slots):  # the common case, in one pass
+        total = splat(tile, 0.0)
+        for s in range(count):
+            value = exp2(minimum(load(tile, s * width), 0.0))
+            total = fma(value, weights[0, np.uintp(first + s)], total)
+        add_to(sums, column, total)
+        return
+    if gaussian:
         for s in range(count):
             store(tile, s * width, exp2(minimum(load(tile, s * width), 0.0)))
     elif shape == TANH:
@@ -105,9 +113,7 @@ def _finish_tile(
         total = splat(tile, 0.0)
         for s in range(count):
             total = fma(load(tile, s * width), weights[output, np.uintp(first + s)], total)
-        store(tile, TILE * width, total)
-        for lane in range(width):
-            sums[output, np.uintp(column + lane)] += tile[TILE * width + lane]
+        add_to(sums, output * sums.shape[1] + column, total)
 
 
 @compiled
@@ -128,7 +134,7 @@ def evaluate_dense(
     If there are slots, also write k(s, t) to values[slots[s], t].
     """
     width, n_columns, n_sources = lanes(panels), panels.shape[1] - 1, sources.shape[0]
-    tile = _aligned((TILE + 1) * width, panels)
+    tile = _aligned(TILE * width, panels)
     for p in range(start, stop):
         base = p * (n_columns + 1) * width
         for first in range(0, n_sources, TILE):
@@ -187,7 +193,7 @@ def evaluate_sparse(
     rows, indptr, indices, data, offset = targets
     source_rows, source_indptr, source_indices, source_data, source_offset = sources
     width = lanes(data)
-    most_entries = 0
+    most_entries, one = 0, np.uint64(1)
     for p in range(start, stop):
         entries = 0
         for i in range(p * width, min((p + 1) * width, len(rows))):
@@ -195,7 +201,7 @@ def evaluate_sparse(
         most_entries = max(most_entries, entries)
     most_lines = min(most_entries, n_columns) + 2  # line 0 stays zero, line 1 holds the offsets
     panel = _aligned(most_lines * width, data)
-    tile = _aligned((TILE + 1) * width, data)
+    tile = _aligned(TILE * width, data)
     place = np.zeros(n_columns, np.uint32)
     columns = np.zeros(most_lines, np.uint32)
     for p in range(start, stop):
@@ -208,16 +214,24 @@ def evaluate_sparse(
                 if place[column] == 0:
                     place[column], columns[n_lines] = n_lines * width, column
                     n_lines += 1
-                panel[place[column] + lane] = data[entry]
+                panel[np.uintp(place[column] + lane)] = data[entry]
         for first in range(0, len(source_rows), TILE):
             count = min(TILE, len(source_rows) - first)
             for s in range(count):
                 row = source_rows[first + s]
                 total = load(panel, width) + source_offset[row]
-                for entry in range(source_indptr[row], source_indptr[row + 1]):
+                other = splat(panel, 0.0)  # two sums, so that neither waits for the last product
+                entry, end = source_indptr[row], source_indptr[row + 1]
+                while entry + one < end:
                     line = load(panel, place[source_indices[entry]])
                     total = fma(line, source_data[entry], total)
-                store(tile, s * width, total)
+                    line = load(panel, place[source_indices[entry + one]])
+                    other = fma(line, source_data[entry + one], other)
+                    entry += one + one
+                if entry < end:
+                    line = load(panel, place[source_indices[entry]])
+                    total = fma(line, source_data[entry], total)
+                store(tile, s * width, total + other)
             _finish_tile(tile, first, count, p * width, shape, degree, weights, sums, slots, values)
         for line in range(2, n_lines):
             place[columns[line]] = 0
@@ -252,12 +266,18 @@ def sum_stored(
 ) -> None:
     """Add Σ weights[s]·values[slots[s], t] to sums[t], for the targets of panels start..stop."""
     width = lanes(values)
-    partial = _aligned(width, values)
     for first in range(0, len(slots), 16):
         for p in range(start, stop):
             total = splat(values, 0.0)
             for s in range(first, min(first + 16, len(slots))):
                 total = fma(load(values, slots[s] * values.shape[1] + p * width), weights[s], total)
-            store(partial, 0, total)
-            for lane in range(width):
-                sums[np.uintp(p * width + lane)] += partial[lane]
+            add_to(sums, p * width, total)
+
+
+@compiled
+def gather_block(matrix: Reals, rows: Indices, columns: Indices, block: Reals) -> None:
+    """Copy matrix[rows][:, columns] into the first columns of `block`."""
+    for i in range(len(rows)):
+        row = np.uintp(rows[i])
+        for j in range(len(columns)):
+            block[i, j] = matrix[row, np.uintp(columns[j])]

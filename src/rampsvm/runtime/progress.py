@@ -34,6 +34,11 @@ def progress_bar(show: bool, name: str, total: int, tol: float) -> Iterator[Prog
     from tqdm.auto import tqdm
 
     with tqdm(
-        desc=name, total=total, miniters=0, bar_format="{l_bar}{bar}| {elapsed}{postfix}"
+        desc=name,
+        total=total,
+        miniters=0,
+        leave=None,
+        delay=0.5,
+        bar_format="{l_bar}{bar}| {elapsed}{postfix}",
     ) as bar:
         yield Progress(bar, tol)

@@ -14,6 +14,7 @@ from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers, single_threaded_blas
 from rampsvm.solvers.kernel.engine import KernelSolver
+from rampsvm.solvers.kernel.whole import WholeSolver
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
@@ -64,15 +65,22 @@ class Engines:
             solver = linear_solver(rows, self.clock, workers, self.max_iter)
             if solver is not None:
                 return solver
+        if self._is_small(len(rows.sign)):
+            return WholeSolver(rows, self.gram, self.clock, workers, self.max_iter)
         return KernelSolver(
             rows,
             self.gram,
             self.clock,
             workers,
-            max_iter=self.max_iter,
+            self.max_iter,
             memory=self._memory_each,
             shrinking=self.shrinking,
         )
+
+    def _is_small(self, n_rows: int) -> bool:
+        """Whether to evaluate the whole matrix. With more columns than rows, most is needed."""
+        wide = self.kernel.is_formula and n_rows <= self.X.shape[1]
+        return n_rows <= (1280 if wide else 320)
 
     def map(
         self, work: Callable[[Item, Workers], Result], items: Sequence[Item], sizes: Sequence[int]
@@ -87,6 +95,13 @@ class Engines:
             at_once = int(self.memory // min(self._memory_each, 4 * max(sizes) ** 2 + 1))
         order = sorted(range(len(items)), key=lambda k: -sizes[k])
         with single_threaded_blas(), Workers(self.n_threads, self.clock.cancelled) as workers:
+            if len(items) > 1 and self._is_small(max(sizes)) and self.kernel.function != "linear":
+                gram = self.gram
+                if isinstance(gram, FormulaGram) and gram.cycles > 2 and len(self.rows) <= 2000:
+                    gram.remember(self.rows, workers)
+                    at_once = 1
+                elif max(sizes) ** 2 * gram.cycles < 2e5:
+                    at_once = 1  # threads would only take turns with the interpreter
             results = workers.share_out(work, [items[k] for k in order], max(at_once, 1))
         by_place = dict(zip(order, results, strict=True))
         return [by_place[k] for k in range(len(items))]

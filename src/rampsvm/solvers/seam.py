@@ -30,6 +30,7 @@ class Solver(ABC):
     rows: Rows  # only where they are in this process
     definite: bool | None = True
     coef: Floats | None = None  # w, in engines that hold it
+    score_error = 0.0  # float64's own error in the refreshed scores, where an engine can tell
 
     def __init__(self, clock: Clock, max_iter: float = math.inf) -> None:
         self.clock = clock
@@ -105,8 +106,13 @@ class Solver(ABC):
         """Judge the current point by freshly evaluated scores."""
         self.refresh(tol)
         squared_norm, weight_error = self._weight_terms()
+        evidence = self.examine(tol)
+        if self.score_error > tol / 100:
+            evidence = evidence._replace(residual=evidence.residual + self.score_error)
+            if self.score_error > tol / 2:
+                self.stopped = self.stopped or "stalled"
         return Certificate.from_evidence(
-            self.examine(tol),
+            evidence,
             intercept=self.intercept,
             mu=self.mu,
             tol=tol,
@@ -119,9 +125,9 @@ class Solver(ABC):
     def solve_and_certify(self, tol: float) -> Certificate:
         """Solve the hinge problem until fresh scores confirm it, or say why they do not."""
         for _ in range(_MOST_CHECKS):
-            finished = self.solve(tol)
+            self.solve(tol)
             certificate = self.certify(tol)
-            if certificate.is_kkt or not finished:
+            if certificate.is_kkt or self.stopped:
                 return certificate
         self.stopped = "stalled"
         return self.certify(tol)

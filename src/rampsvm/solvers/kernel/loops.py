@@ -9,12 +9,42 @@ import math
 
 import numpy as np
 
-from rampsvm.kernels.simd import fma, lanes, load, maximum, peak, splat, store, tag, tagged
+from rampsvm.kernels.simd import (
+    fma,
+    if_less,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    peak,
+    splat,
+    store,
+    tag,
+    tagged,
+)
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Reals
 from rampsvm.runtime.jit import compiled
 
+BALANCED = 1e-12  # the share of Σα by which rounding may leave Σβ off zero
+_FREE, _TAKEN = 1, 2
 _BARRED = 1e30
 _ALLOWED = 1e-30  # not 0, whose tag would be a subnormal
+
+
+@compiled
+def to_box(
+    sign: Floats, cost: Floats, alpha: Floats, score: Floats, intercept: float
+) -> tuple[Floats, Floats, Floats, Floats, bool]:
+    """`pull`, `beta`, `low` and `high` for a solver's state, and whether that is feasible."""
+    n = len(sign)
+    pull, beta, low, high = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    inside, excess, total = True, 0.0, 0.0
+    for i in range(n):
+        pull[i], beta[i] = sign[i] - (score[i] - intercept), sign[i] * alpha[i]
+        low[i], high[i] = min(sign[i] * cost[i], 0.0), max(sign[i] * cost[i], 0.0)
+        inside &= alpha[i] <= cost[i]
+        excess, total = excess + beta[i], total + alpha[i]
+    return pull, beta, low, high, inside and abs(excess) <= BALANCED * total
 
 
 @compiled
@@ -27,44 +57,51 @@ def choose_working_set(
     n_new: int,
     n_free: int,
 ) -> tuple[Indices, float, float]:
-    """Up to `n_free` free rows, the previous set's first, and `n_new` violators from each end.
+    """Up to `n_free` free rows, the previous set's first, and about `n_new` violators from each end.
 
     Rows are in random order, so the worst of each of `n_new` strands are nearly the worst of all,
-    and one vectorised pass finds them. Also returns the two pulls whose difference is the spread.
+    and one vectorised pass finds them. Also returns `extremes`. Needs a vector's worth of rows.
     """
-    n = len(pull)
-    rising, falling = np.full(n_new, -math.inf), np.full(n_new, math.inf)
-    risers, fallers = np.zeros(n_new, np.intp), np.zeros(n_new, np.intp)
-    for start in range(0, n, n_new):
-        for k in range(min(n_new, n - start)):
-            i = np.uintp(start + k)
-            value = pull[i]
-            rises = (beta[i] < high[i]) & (value > rising[k])
-            falls = (beta[i] > low[i]) & (value < falling[k])
-            rising[k] = value if rises else rising[k]
-            risers[k] = start + k if rises else risers[k]
-            falling[k] = value if falls else falling[k]
-            fallers[k] = start + k if falls else fallers[k]
+    n, width = len(pull), lanes(pull)
+    n_segments = max(min(n_new, n) // width, 1)
+    n_new = n_segments * width
+    worst, starts = np.empty(2 * n_new), np.empty(2 * n_new)
+    for segment in range(n_segments):
+        rising, falling = splat(pull, -math.inf), splat(pull, math.inf)
+        riser, faller = splat(pull, 0.0), splat(pull, 0.0)
+        for i in range(n * segment // n_segments, n * (segment + 1) // n_segments, width):
+            start = min(i, n - width)
+            value = if_less(load(beta, start), load(high, start), load(pull, start), -math.inf)
+            riser, rising = if_less(rising, value, start, riser), maximum(value, rising)
+            value = if_less(load(low, start), load(beta, start), load(pull, start), math.inf)
+            faller, falling = if_less(value, falling, start, faller), minimum(value, falling)
+        store(worst, segment * width, rising)
+        store(starts, segment * width, riser)
+        store(worst, n_new + segment * width, falling)
+        store(starts, n_new + segment * width, faller)
     top, bottom = -math.inf, math.inf
     for k in range(n_new):
-        top, bottom = max(top, rising[k]), min(bottom, falling[k])
+        top, bottom = max(top, worst[k]), min(bottom, worst[n_new + k])
 
-    chosen = np.empty(2 * n_new + n_free, np.intp)
-    taken = np.zeros(n, np.bool_)
-    count = 0
-    for k in range(len(previous) + n):
-        if count == n_free:
-            break
-        row = previous[k] if k < len(previous) else k - len(previous)
-        if (low[row] < beta[row]) & (beta[row] < high[row]) and not taken[row]:
-            chosen[len(chosen) - 1 - count], taken[row] = row, True
+    state = np.empty(n, np.uint8)
+    for i in range(n):
+        state[i] = (low[i] < beta[i]) & (beta[i] < high[i])
+    chosen, count = np.empty(2 * n_new + n_free, np.intp), 0
+    for row in previous:
+        if state[row] == _FREE and count < n_free:
             count += 1
+            chosen[-count], state[row] = row, _TAKEN
+    for row in range(n):
+        if state[row] == _FREE:
+            if count == n_free:
+                break
+            count += 1
+            chosen[-count], state[row] = row, _TAKEN
     for k in range(2 * n_new):
-        row = risers[k] if k < n_new else fallers[k - n_new]
-        violates = rising[k] > bottom if k < n_new else falling[k - n_new] < top
-        if violates and not taken[row]:
-            chosen[len(chosen) - 1 - count], taken[row] = row, True
+        row = int(starts[k]) + k % width
+        if (worst[k] > bottom if k < n_new else worst[k] < top) and state[row] != _TAKEN:
             count += 1
+            chosen[-count], state[row] = row, _TAKEN
     return chosen[len(chosen) - count :], top, bottom
 
 
@@ -85,8 +122,10 @@ def extremes(pull: Floats, beta: Floats, low: Floats, high: Floats) -> tuple[flo
     """The greatest pull on a row that can rise, and the least on one that can fall."""
     top, bottom = -math.inf, math.inf
     for i in range(len(pull)):
-        top = max(top, pull[i] if beta[i] < high[i] else -math.inf)
-        bottom = min(bottom, pull[i] if beta[i] > low[i] else math.inf)
+        if (pull[i] > top) & (beta[i] < high[i]):
+            top = pull[i]
+        if (pull[i] < bottom) & (beta[i] > low[i]):
+            bottom = pull[i]
     return top, bottom
 
 

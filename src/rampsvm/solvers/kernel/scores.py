@@ -41,6 +41,8 @@ class Evaluation:
 
     def redo_in_float64(self, beta: Floats, rows: Indices) -> bool:
         """Evaluate these rows from nothing. False if one was off by near its estimated error."""
+        if not len(rows):
+            return True
         support = beta.nonzero()[0]
         exact = self._gram.product(
             self._index[rows], self._index[support], beta[support], np.float64, self._workers

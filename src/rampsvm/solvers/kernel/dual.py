@@ -1,0 +1,103 @@
+"""What the kernel engine's two solvers share. `loops` explains the names."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rampsvm.kernels.gram import Gram
+from rampsvm.runtime.arrays import Floats, Indices, Reals
+from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.threads import Workers
+from rampsvm.solvers.kernel.loops import BALANCED, pair_steps
+from rampsvm.solvers.kernel.newton import newton_step
+from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.seam import Solver
+from rampsvm.theory.certificate import Stop
+
+PATIENCE = 20  # rounds without progress that make a stall
+
+
+class DualSolver(Solver):
+    def __init__(
+        self, rows: Rows, gram: Gram, clock: Clock, workers: Workers, max_iter: float = math.inf
+    ) -> None:
+        super().__init__(clock, max_iter)
+        self.rows, self.gram, self.workers = rows, gram, workers
+        self.definite = gram.definite
+        self._magnitude = gram.magnitude[rows.index]
+
+    def linear_model(self) -> tuple[Floats, float]:
+        support = self.rows.alpha.nonzero()[0]
+        X: Any = self.rows.X
+        vectors, beta = X[self.rows.index[support]], (self.rows.sign * self.rows.alpha)[support]
+        if (centre := self.gram.centre) is None:
+            return vectors.T @ beta, self.intercept
+        coef = beta @ np.asarray(vectors - centre)
+        return coef, self.intercept - float(coef @ centre)
+
+    def inner_products(self, rows: Indices, columns: Indices) -> Floats:
+        return self.gram.values(self.rows.index[rows], self.rows.index[columns])
+
+    def _float64_error(self, alpha: Floats) -> float:
+        """About how far rounding could move a support vector's score."""
+        total = float(alpha @ self._magnitude)
+        return 2.0**-52 * total * float(self._magnitude[alpha > 0].max(initial=0.0))
+
+    def _limit_reached(self, spread: float) -> Stop | None:
+        if self.n_iter >= self.max_iter:
+            return "max_iter"
+        if self.clock.out_of_time(spread / 2):
+            return "max_time"
+        return None if spread < math.inf else "stalled"
+
+    def _solve_block(
+        self, K: Reals, pull: Floats, start: Floats, low: Floats, high: Floats, target: float
+    ) -> Floats:
+        """Alternate pairwise steps, which find the free rows, with Newton steps on them."""
+        beta, now = start.copy(), pull
+        for _ in range(10):
+            most = int(min(self.max_iter - self.n_iter, 1e8 / K.shape[1]))
+            steps, reached = pair_steps(K, now, beta, low, high, target, most)
+            self.n_iter += steps
+            if reached or self.n_iter >= self.max_iter or self.clock.out_of_time():
+                break
+            newton_step(K, pull - _times(K, beta - start), beta, low, high)
+            now = pull - _times(K, beta - start)
+        return beta
+
+    def _settle(self, pull: Floats, beta: Floats, top: float, bottom: float) -> None:
+        """Write a solution back to the rows, with the intercept midway between the extremes."""
+        self.intercept = (top + bottom) / 2
+        self.rows.alpha, self.rows.score = np.abs(beta), self.rows.sign - pull + self.intercept
+
+
+class Headway:
+    """Tells a stall: neither has the spread fallen, nor the dual risen by more than rounding."""
+
+    def __init__(self) -> None:
+        self._least_spread, self._idle = math.inf, 0
+
+    def stalled(self, spread: float, gain: float, size: float) -> bool:
+        progress = spread < self._least_spread or gain > 1e-13 * size
+        self._least_spread = min(self._least_spread, spread)
+        self._idle = 0 if progress else self._idle + 1
+        return self._idle > PATIENCE
+
+
+def make_feasible(beta: Floats, pull: Floats, low: Floats, high: Floats) -> Floats:
+    """Clip β to its box, then restore Σβ = 0 by shrinking the multipliers that are least wanted."""
+    beta = np.minimum(np.maximum(beta, low), high)
+    excess = beta.sum()
+    if abs(excess) > BALANCED / 10 * np.abs(beta).sum():
+        side = math.copysign(1.0, excess)
+        donors = (side * beta > 0).nonzero()[0]
+        donors = donors[np.argsort(side * pull[donors], kind="stable")]
+        sizes = side * beta[donors]
+        left = np.cumsum(sizes) - abs(excess)
+        beta[donors] = side * np.where(left > 1e-13 * abs(excess), np.minimum(left, sizes), 0.0)
+    return beta
+
+
+def _times(K: Reals, weights: Floats) -> Floats:
+    return (weights.astype(K.dtype) @ K)[: len(weights)].astype(np.float64)
