@@ -1,0 +1,206 @@
+"""The search over a grid: candidates run fold by fold, and the hopeless drop out.
+
+The work is cut into trials that carry all they need, so threads and a cluster give one result.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from joblib import Parallel, delayed
+from joblib.parallel import BACKENDS, get_active_backend
+
+from rampsvm.estimators.folds import FoldEngine, Plan, Setting, Solution
+from rampsvm.estimators.scoring import Examiner, Mark
+from rampsvm.estimators.selection import Candidate, gap
+from rampsvm.estimators.splitting import Fold
+from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.threads import Workers, single_threaded_blas
+from rampsvm.solvers.engines import Engines
+
+_HOPELESS = 2.0  # standard errors behind the leader at which a candidate is dropped
+_DOWNHILL = 2.0  # and at which those further in the same direction are not tried
+_LOCAL_BACKENDS = tuple(BACKENDS[name] for name in ("loky", "threading", "sequential"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    """What every trial needs."""
+
+    plan: Plan
+    folds: Sequence[Fold]
+    examiners: Sequence[Examiner]
+    engine_options: dict[str, Any]  # those of `Engines` that all trials share
+    deadline: float  # by the wall clock, which machines have in common
+
+    def __sizeof__(self) -> int:
+        return 1 << 30  # Dask sends a large argument to each worker once, not with every task
+
+
+class Trial(NamedTuple):
+    """One γ on one fold, along rising C."""
+
+    fold: int
+    gamma: float
+    settings: list[Setting]
+    exploring: bool = False  # stop once the scores fall, and keep the solutions as starts
+
+
+class Outcome(NamedTuple):
+    mark: Mark
+    size: int
+    solutions: list[Solution] | None
+
+
+def run_trial(course: Course, trial: Trial, workers: Workers | None = None) -> list[Outcome]:
+    """The outcomes for each C and each of its μ, as far as the trial went."""
+    if workers is None:
+        with single_threaded_blas():
+            return run_trial(course, trial, Workers())
+    clock = Clock(time.monotonic() + course.deadline - time.time(), None, workers.cancelled)
+    if clock.out_of_time():
+        return []
+    plan, examiner, options = course.plan, course.examiners[trial.fold], course.engine_options
+    engines = Engines(
+        **{**options, "kernel": replace(options["kernel"], gamma=trial.gamma)},
+        X=plan.training.X,
+        rows=plan.point_rows,
+        clock=clock,
+        n_threads=workers.count,
+    )
+    engine = FoldEngine(plan, course.folds[trial.fold], engines, workers)
+    hinge_only = all(min(setting.mus) == math.inf for setting in trial.settings)
+    outcomes: list[Outcome] = []
+    peak: Mark | None = None
+    for setting in trial.settings:
+        models = engine.fit([setting])
+        if not all(model.finished for model in models):
+            break
+        marks = [examiner.mark(model) for model in models]
+        outcomes += [
+            Outcome(mark, m.n_support, m.solutions if trial.exploring and hinge_only else None)
+            for mark, m in zip(marks, models, strict=True)
+        ]
+        best = max(marks, key=attrgetter("score"))
+        if peak is None or best.score >= peak.score:
+            peak = best
+        elif trial.exploring and _is_behind([best], [peak], [examiner.shares], _DOWNHILL):
+            break
+    return outcomes
+
+
+def _is_behind(
+    marks: Sequence[Mark], leader: Sequence[Mark], shares: Sequence[Floats], sigmas: float
+) -> bool:
+    lead = gap(leader, marks, shares)
+    return lead.size > lead.margin(sigmas) + 1e-12
+
+
+class Race:
+    """Fills in the marks of a grid that is sorted by γ and then by C."""
+
+    def __init__(
+        self, course: Course, grid: list[Candidate], workers: Workers, tick: Callable[[], None]
+    ) -> None:
+        self._course, self._grid, self._workers, self._tick = course, grid, workers, tick
+        self.shares = [examiner.shares for examiner in course.examiners]
+        self._starts: dict[Candidate, list[Solution]] = {}
+        self.n_trials = 0
+
+    def run(self, prune: bool) -> list[Candidate]:
+        """The candidates that went furthest; none if time ran out before any was marked."""
+        n_folds, field = len(self._course.folds), self._grid
+        if prune:
+            self._explore()
+        for fold in range(int(prune), n_folds):
+            field = [candidate for candidate in field if len(candidate.marks) == fold]
+            if prune:
+                field = self._contenders(field, fold / n_folds)
+            if len(field) <= 2 or not prune:
+                self._hold(field, range(fold, n_folds))
+                break
+            self._hold(field, [fold])
+        most = max(len(candidate.marks) for candidate in self._grid)
+        return [candidate for candidate in self._grid if len(candidate.marks) == most > 0]
+
+    def _explore(self) -> None:
+        """The first fold, from the middle values of γ outwards until the scores fall."""
+        lanes = _by(self._grid, "gamma")
+        low = max(len(lanes) // 2 - 1, 0)
+        high = min(low + 1, len(lanes) - 1)
+        wave = sorted({low, high})
+        while wave:
+            self._hold([c for k in wave for c in lanes[k]], [0], exploring=True)
+            leader = max(self._grid, key=attrgetter("score"))
+            wave = []
+            if low > 0 and self._is_promising(lanes[low], leader):
+                wave.append(low := low - 1)
+            if high < len(lanes) - 1 and self._is_promising(lanes[high], leader):
+                wave.append(high := high + 1)
+
+    def _is_promising(self, lane: list[Candidate], leader: Candidate) -> bool:
+        best = max(lane, key=attrgetter("score"))
+        if not (best.marks and leader.marks):
+            return False
+        return not _is_behind(best.marks, leader.marks, self.shares, _DOWNHILL)
+
+    def _contenders(self, field: list[Candidate], done: float) -> list[Candidate]:
+        """Those that the folds still to come could put first, and the best of each loss."""
+        ranked = sorted(field, key=attrgetter("score"), reverse=True)
+        champions = {c.mu < math.inf: c for c in reversed(ranked)}.values()
+        sigmas = _HOPELESS * math.sqrt(1 - done)
+        field = [
+            candidate
+            for candidate in field
+            if candidate in champions
+            or not _is_behind(candidate.marks, ranked[0].marks, self.shares, sigmas)
+        ]
+        self._starts = {c: self._starts[c] for c in field if c in self._starts}
+        return field
+
+    def _hold(self, field: list[Candidate], folds: Iterable[int], exploring: bool = False) -> None:
+        """Mark these candidates on these folds."""
+        heats = [(fold, lane) for fold in folds for lane in reversed(_by(field, "gamma"))]
+        trials = [Trial(k, lane[0].gamma, self._settings(lane), exploring) for k, lane in heats]
+        for (fold, lane), outcomes in zip(heats, self._run(trials), strict=True):
+            for candidate, outcome in zip(lane, outcomes, strict=False):
+                if len(candidate.marks) == fold:  # unless time cut an earlier fold short
+                    candidate.marks.append(outcome.mark)
+                    candidate.sizes.append(outcome.size)
+                if outcome.solutions is not None:
+                    self._starts[candidate] = outcome.solutions
+
+    def _settings(self, lane: list[Candidate]) -> list[Setting]:
+        return [
+            Setting(same[0].C, [c.mu for c in same], self._starts.get(same[0]))
+            for same in _by(lane, "C")
+        ]
+
+    def _run(self, trials: list[Trial]) -> list[list[Outcome]]:
+        course = self._course
+        self.n_trials += len(trials)
+        if not isinstance(get_active_backend()[0], _LOCAL_BACKENDS):
+            results = Parallel(n_jobs=-1, batch_size=1)(
+                delayed(run_trial)(course, trial) for trial in trials
+            )
+            for _ in trials:
+                self._tick()
+            return list(results)
+
+        def run(trial: Trial, workers: Workers) -> list[Outcome]:
+            outcomes = run_trial(course, trial, workers)
+            self._tick()
+            return outcomes
+
+        # A user's kernel function need not be safe to call from two threads.
+        at_once = 1 if callable(course.engine_options["kernel"].function) else len(trials)
+        return self._workers.share_out(run, trials, at_once) if trials else []
+
+
+def _by(candidates: Iterable[Candidate], name: str) -> list[list[Candidate]]:
+    return [list(same) for _, same in groupby(candidates, attrgetter(name))]
