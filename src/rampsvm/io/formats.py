@@ -39,7 +39,7 @@ def _split(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> Iter
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     number = 0
     try:
-        for number, cells in enumerate(reader, 1):  # noqa: UP028
+        for number, cells in enumerate(reader, 1):
             yield number, cells
     except csv.Error as error:
         raise ValueError(
@@ -68,7 +68,9 @@ def read_workbook(stream: IO[bytes], options: ReadOptions) -> Source:
 
     try:
         book = CalamineWorkbook.from_filelike(stream)
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
     except CalamineError as error:
         raise ValueError(f"This is not a workbook that can be read ({error}).") from None
     if options.sheet is not None:

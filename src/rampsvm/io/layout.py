@@ -173,9 +173,9 @@ def _column_names(header: Row | None, data: Sequence[Row], options: ReadOptions)
     layouts = {len(names): names for names in ([n for n in known if n != options.target], known)}
     lengths = Counter(len(cells) for _, cells in data)
     width = len(header[1]) if header else lengths.most_common(1)[0][0]
-    if header and min(lengths) == width + 1 and all(cells[-1] for _, cells in data):
-        if len({cells[0] for _, cells in data}) == len(data) > 1:
-            return unique_names(["row names", *header[1]])  # R leaves this column unnamed
+    one_more = min(lengths) == width + 1 and all(cells[-1] for _, cells in data)
+    if header and one_more and len({cells[0] for _, cells in data}) == len(data) > 1:
+        return unique_names(["row names", *header[1]])  # R leaves this column unnamed
     rows = [*data, header] if header else data
     while width > 1 and (header or width not in layouts):
         if any(len(cells) >= width and cells[width - 1] for _, cells in rows):

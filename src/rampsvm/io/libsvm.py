@@ -20,7 +20,8 @@ def looks_like_libsvm(head: Sequence[str]) -> bool:
     rows = [row for line in head if (row := line[:300].partition("#")[0].split()[:8])]
     sparse = sum(bool(_ROW.fullmatch(" ".join(row[:-1] if len(row) == 8 else row))) for row in rows)
     other = sum(len(row) > 1 or bool(re.search("[,;]", row[0])) for row in rows) - sparse
-    return sparse > max(other, 0)
+    has_header = bool(rows) and len(rows[0]) > 1 and ":" not in rows[0][1]  # over times of day
+    return sparse > max(other, 0) and not has_header
 
 
 def read_libsvm(lines: Iterator[str], index_base: int) -> Source:

@@ -48,7 +48,13 @@ def read_whole(path: str, options: ReadOptions) -> tuple[Batch, Source]:
     for part in parts:
         part.resize(part.shape[0], width)
     labels = pd.concat([batch.labels for batch in batches if batch.labels is not None])
-    return Batch(sp.vstack(parts, format="csr"), labels), source
+    X = sp.vstack(parts, format="csr")
+    base = options.index_base
+    if base is None:
+        base = int(not (X.indices == 0).any())
+        X = X[:, base:]
+    labels.attrs["index_base"] = base
+    return Batch(X, labels), source
 
 
 def _open(path: str, options: ReadOptions, stack: ExitStack) -> Source:
@@ -80,7 +86,7 @@ def _open(path: str, options: ReadOptions, stack: ExitStack) -> Source:
     if kind == "arff":
         source = read_arff(lines)
     elif kind == "libsvm":
-        source = read_libsvm(lines, options.index_base)
+        source = read_libsvm(lines, options.index_base or 0)
     else:
         source = read_delimited(lines, options)
     if not text.encoding.startswith("utf-8"):

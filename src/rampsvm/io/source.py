@@ -21,7 +21,7 @@ class ReadOptions:
     sheet: str | None = None
     target: str | None = None  # as the user named it: a hint for finding the header
     known_columns: tuple[str, ...] = ()  # of the training table, target included
-    index_base: int = 1  # of a LIBSVM file
+    index_base: int | None = None  # of the LIBSVM file that the model was trained on
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Batch:
     """Consecutive rows: a frame, or a sparse matrix and its labels.
 
     The index of the frame or of the labels is each row's number in the file, as a spreadsheet
-    shows it.
+    shows it. Their `attrs` hold the file's "decimal" mark or its "index_base".
     """
 
     X: Any

@@ -52,7 +52,7 @@ def open_bytes(path: str) -> IO[bytes]:
     if path == "-":
         return open(sys.stdin.fileno(), "rb", closefd=False)
     unpack = _UNPACKERS.get(Path(path).suffix.lower())
-    return unpack(path) if unpack else open(path, "rb")  # noqa: SIM115
+    return unpack(path) if unpack else open(path, "rb")
 
 
 class _Replayed(io.RawIOBase):

@@ -89,7 +89,7 @@ class TableEncoding:
             reasons = "; ".join(f"{quoted([c.name])}: {c.note}" for c in encoding.ignored[:5])
             raise ValueError(
                 f"No column is left to learn from ({reasons or 'there is only the target'}). "
-                "Giving a column a type makes it count."
+                "A column that is given a type (--type; types= in Python) is always used."
             )
         _check_size(len(frame), sum(c.width for c in encoding.columns if c.kind != "text"))
         return encoding

@@ -178,7 +178,8 @@ def _date(
     if order is None and date_order(texts) is None:
         raise ValueError(
             f"The dates in column {quoted([name])}, such as {quoted(list(texts)[:1])}, could "
-            "have the day or the month first. Give it the type day-first or month-first."
+            "have the day or the month first. Give it the type day-first or month-first "
+            "(--type COLUMN=day-first; types= in Python)."
         )
     days, strays = read_days(cells, order or date_order(texts))
     known = days[~np.isnan(days)]

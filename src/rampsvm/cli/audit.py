@@ -1,0 +1,48 @@
+"""`rampsvm audit`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from rampsvm.cli import summary
+from rampsvm.cli.inputs import Training, check_folder
+from rampsvm.io.atomic import replacing
+from rampsvm.io.suspects import free_path, render_suspects
+from rampsvm.report.phrases import column_readings
+from rampsvm.tables.classifier import TableClassifier
+
+
+def run(arguments: Namespace) -> None:
+    folder = Path(arguments.out)
+    check_folder(folder)
+    training = Training.read(arguments)
+    data, source = training.data, training.source
+    suspects, read = TableClassifier(**training.options).find_suspects(
+        data.X, data.labels, top=arguments.top, review=training.review
+    )
+    path = free_path(folder / "suspects.csv", [arguments.data, *arguments.review])
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        temporary.write_bytes(render_suspects(suspects, data, (read.roles.target, read.roles.id)))
+
+    sizes = dict(zip(read.classes, np.bincount(read.examples.given).tolist(), strict=True))
+    table = source, read.roles.target, sizes, column_readings(read.encoding, read.roles)
+    notes = [*source.notes, *read.notes]
+    if arguments.json:
+        found = {"suspects": summary.suspects_json(suspects), "files": {"suspects": path}}
+        summary.print_json({**summary.table_json(*table), "notes": notes, **found})
+        return
+    advice = (
+        f"Next: write keep, relabel or drop in the decision column of {path}, then run rampsvm fit "
+        f"with {summary.shell_command('--review', path)}"
+    )
+    summary.print_lines(
+        [
+            *summary.table_lines(Path(arguments.data).name, *table),
+            *summary.note_lines(notes),
+            "",
+            *summary.suspect_lines(suspects, flagged=arguments.top is None),
+            *(["", *summary.wrapped(advice)] if len(suspects) else []),
+        ]
+    )

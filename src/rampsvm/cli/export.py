@@ -1,0 +1,26 @@
+"""`rampsvm export`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from rampsvm.cli import summary
+from rampsvm.cli.inputs import model_path, refuse_overwriting
+from rampsvm.io.export import export_libsvm, export_onnx
+from rampsvm.io.model_file import load
+
+
+def run(arguments: Namespace) -> None:
+    path = Path(arguments.out)
+    if arguments.format is None and path.suffix.lower() != ".onnx":
+        raise ValueError("Give --format onnx or --format libsvm, or end the file's name in .onnx.")
+    refuse_overwriting([path], [model_path(arguments)])
+    model = load(model_path(arguments))
+    if arguments.format == "libsvm":
+        written = export_libsvm(model, path)
+    else:
+        export_onnx(model, path)
+        written = [path]
+    if arguments.json:
+        summary.print_json({"files": written})
+    else:
+        summary.print_lines(f"Wrote {file}" for file in written)

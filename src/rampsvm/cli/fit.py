@@ -1,0 +1,169 @@
+"""`rampsvm fit`."""
+
+import time
+import warnings
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from rampsvm.cli import summary
+from rampsvm.cli.inputs import MODEL_NAME, Training, check_folder, read_options, refuse_overwriting
+from rampsvm.io.atomic import replacing_all
+from rampsvm.io.model_file import save
+from rampsvm.io.reading import read_whole
+from rampsvm.io.source import Source
+from rampsvm.io.suspects import free_path, render_suspects
+from rampsvm.report import phrases
+from rampsvm.report.page import render_report
+from rampsvm.tables.classifier import TableClassifier
+from rampsvm.tables.names import find_column
+from rampsvm.tables.wording import quoted
+
+_SETTINGS = ("kernel", "C", "gamma", "mu", "degree", "coef0", "metric", "effort", "device")
+
+
+def run(arguments: Namespace) -> None:
+    result = fit_and_write(arguments)
+    if arguments.json:
+        summary.print_json(result.as_json())
+    else:
+        summary.print_lines([*result.lines(), "", *result.next_steps("NEW_ROWS")])
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    source: Source
+    model: TableClassifier
+    files: dict[str, Path]
+    reviewed: bool
+    seconds: float
+
+    def _table(self) -> tuple[Source, str | None, dict[Any, int], list[tuple[str, str, str]]]:
+        model = self.model
+        sizes = dict(zip(model.classes_, model.insight_.class_sizes.tolist(), strict=True))
+        columns = phrases.column_readings(model.encoding_, model.roles_)
+        return self.source, model.roles_.target, sizes, columns
+
+    def lines(self) -> list[str]:
+        model = self.model
+        return [
+            *summary.table_lines(self.name, *self._table()),
+            *summary.note_lines([*self.source.notes, *model.notes_]),
+            "",
+            *summary.score_lines(model.assessment_),
+            f"Model: {phrases.model_line(model)}",
+            *summary.wrapped(
+                f"{model.certificate_.verdict} {phrases.CONVERGENCE_CAVEAT}", "Fit:   "
+            ),
+            *([] if model.suspects_ is None else ["", *summary.suspect_lines(model.suspects_)]),
+        ]
+
+    def next_steps(self, new_rows: object) -> list[str]:
+        files, command = self.files, summary.shell_command
+        lines = [f"Done in {self.seconds:.1f} s. Next:", f"  open {command(files['report'])}"]
+        if self.model.suspects_ is not None and len(self.model.suspects_):
+            another = "one more " * self.reviewed
+            lines += summary.wrapped(
+                f"write keep, relabel or drop in the decision column of {files['suspects']}, then "
+                f"fit again with {another}{command('--review', files['suspects'])}",
+                "  ",
+            )
+        return [*lines, f"  {command('rampsvm', 'predict', files['model'], new_rows)}"]
+
+    def as_json(self) -> dict[str, Any]:
+        model, svm = self.model, self.model.model_
+        claims = ("status", "verdict", "objective", "gap", "residual", "is_kkt")
+        return {
+            **summary.table_json(*self._table()),
+            "notes": [*self.source.notes, *model.notes_],
+            "assessment": summary.score_json(model.assessment_),
+            "model": {
+                "kernel": svm.kernel,
+                "C": svm.C,
+                "gamma": svm.gamma_ or None,
+                "mu": svm.mu,
+                "support_vectors": len(svm.support_),
+            },
+            "certificate": {name: getattr(model.certificate_, name) for name in claims},
+            "suspects": summary.suspects_json(model.suspects_),
+            "files": self.files,
+            "seconds": self.seconds,
+        }
+
+
+def fit_and_write(arguments: Namespace) -> Result:
+    start = time.monotonic()
+    folder = Path(arguments.out)
+    files = {"model": folder / MODEL_NAME, "report": folder / "report.html"}
+    inputs = [name for name in (arguments.data, arguments.test, *arguments.review) if name]
+    check_folder(folder)
+    refuse_overwriting(files.values(), inputs)
+    training = Training.read(arguments)
+    data, source = training.data, training.source
+    model = TableClassifier(
+        **training.options,
+        **{name: getattr(arguments, name) for name in _SETTINGS},
+        class_weight=_class_weight(arguments.class_weight),
+        costs={(true, called): _number(cost, "--cost") for true, called, cost in arguments.cost}
+        or None,
+        audit=not arguments.no_audit,
+    )
+    test = _read_test(arguments, training) if arguments.test else None
+    if arguments.max_time:
+        model.max_time = max(arguments.max_time - (time.monotonic() - start), 0.01)
+    with warnings.catch_warnings():
+        if not arguments.json:
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the summary tells
+        model.fit(data.X, data.labels, test=test, review=training.review)
+
+    name = "standard input" if arguments.data == "-" else Path(arguments.data).name
+    page = render_report(model, title=name, notes=tuple(source.notes))
+    contents = [page.encode(errors="replace")]
+    if model.suspects_ is not None:
+        files["suspects"] = free_path(folder / "suspects.csv", inputs)
+        contents.append(
+            render_suspects(model.suspects_, data, (model.roles_.target, model.roles_.id))
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing_all(list(files.values())) as (model_file, *others):
+        save(model, model_file)
+        for path, content in zip(others, contents, strict=True):
+            path.write_bytes(content)
+    return Result(name, source, model, files, bool(arguments.review), time.monotonic() - start)
+
+
+def _read_test(arguments: Namespace, training: Training) -> Any:
+    names = tuple(getattr(training.data.X, "columns", ()))
+    target = find_column(training.options["target"], names, "target") if names else None
+    labels = training.data.labels
+    base = None if labels is None else labels.attrs["index_base"]
+    options = read_options(arguments, known_columns=names, target=target, index_base=base)
+    test, source = read_whole(arguments.test, options)
+    if (test.labels is None) != (labels is None):
+        raise ValueError(
+            "The training and test files must both be LIBSVM files, or both be tables."
+        )
+    training.source.notes += [f"Test rows. {note}" for note in source.notes]
+    return test.X, test.labels
+
+
+def _class_weight(given: list[str]) -> str | dict[str, float] | None:
+    if given == ["balanced"]:
+        return "balanced"
+    if bad := [text for text in given if "=" not in text]:
+        raise ValueError(
+            f"--class-weight takes LABEL=WEIGHT, or balanced alone, not {quoted(bad)}."
+        )
+    pairs = (text.rpartition("=") for text in given)
+    return {label: _number(weight, "--class-weight") for label, _, weight in pairs} or None
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{option} needs a number, not {quoted([text])}.") from None

@@ -1,0 +1,113 @@
+"""From the command's arguments to tables, reviews and models."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rampsvm.io.model_file import load
+from rampsvm.io.reading import read_whole
+from rampsvm.io.source import Batch, ReadOptions, Source
+from rampsvm.io.suspects import read_marks
+from rampsvm.tables.classifier import TableClassifier
+from rampsvm.tables.encoding import SparseEncoding
+from rampsvm.tables.names import match_names
+from rampsvm.tables.wording import quoted
+
+MODEL_NAME = "model.rampsvm"
+
+
+def read_options(arguments: Namespace, **known: Any) -> ReadOptions:
+    names = ("format", "encoding", "delimiter", "decimal", "header", "sheet")
+    return ReadOptions(**{name: getattr(arguments, name) for name in names}, **known)
+
+
+def options_for(model: TableClassifier, arguments: Namespace) -> ReadOptions:
+    """How to read a file for this model: like the one it was trained on."""
+    if isinstance(model.encoding_, SparseEncoding):
+        arguments.format = arguments.format or "libsvm"
+        return read_options(arguments, index_base=model.encoding_.index_base)
+    return read_options(arguments, known_columns=model.roles_.columns, target=model.roles_.target)
+
+
+@dataclass(frozen=True)
+class Training:
+    """The file to learn from, and the options of `TableClassifier` that `fit` and `audit` share."""
+
+    data: Batch
+    source: Source
+    review: pd.DataFrame | None
+    options: dict[str, Any]
+
+    @classmethod
+    def read(cls, arguments: Namespace) -> "Training":
+        data, source = read_whole(arguments.data, read_options(arguments, target=arguments.target))
+        target, names = arguments.target, list(getattr(data.X, "columns", []))
+        if data.labels is not None:
+            target = None  # the labels come first, whatever they were called
+        elif target is None and source.format == "ARFF":
+            target = match_names(["class"], names).get("class", names[-1])
+        elif target is None:
+            raise ValueError(
+                "Name the column of labels with --target: a name, a position from 1, or last. "
+                f"The columns are {quoted(names, 20)}."
+            )
+        reviews = [read_marks(path, data) for path in arguments.review]
+        drop = [
+            part
+            for listed in arguments.drop
+            for part in ([listed] if match_names([listed], names) else listed.split(","))
+        ]
+        options = {
+            "target": target,
+            "drop": drop,
+            "types": dict(arguments.type),
+            "random_state": arguments.seed,
+            "n_jobs": arguments.jobs,
+            "verbose": not arguments.quiet and sys.stderr.isatty(),
+        }
+        for name in ("id", "weight", "group", "scaling", "max_time"):
+            options[name] = getattr(arguments, name)
+        return cls(data, source, pd.concat(reviews) if reviews else None, options)
+
+
+def model_path(arguments: Namespace) -> Path:
+    path = Path(arguments.model)
+    return path / MODEL_NAME if path.is_dir() else path
+
+
+def load_table_model(arguments: Namespace) -> TableClassifier:
+    model = load(model_path(arguments))
+    if not isinstance(model, TableClassifier):
+        raise ValueError(
+            f"{arguments.model} holds a bare {type(model).__name__}, which does not know how to "
+            "read a file. Use it from Python, or save a TableClassifier."
+        )
+    model.model_.n_jobs = arguments.jobs
+    return model
+
+
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:
+    for given in inputs:
+        if given is None or not (given == "-" or Path(given).exists()):
+            continue
+        read = os.fstat(sys.stdin.fileno()) if given == "-" else Path(given).stat()
+        for output in outputs:
+            if output.is_file() and os.path.samestat(output.stat(), read):
+                raise ValueError(
+                    f"{output} is an input, and is never written to: choose another --out."
+                )
+
+
+def check_folder(folder: Path) -> None:
+    """Fail now, and not after a long fit, if the folder cannot be made or written to."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise ValueError(f"--out names a folder, but {nearest} is a file.")
+    if not os.access(nearest, os.W_OK):
+        raise ValueError(f"{nearest} cannot be written to: choose another --out.")

@@ -1,0 +1,68 @@
+"""The sentences that both the summary and the report use."""
+
+import math
+
+from rampsvm.tables.assessment import Assessment
+from rampsvm.tables.classifier import TableClassifier
+from rampsvm.tables.encoding import Encoding, SparseEncoding
+from rampsvm.tables.examples import Roles
+from rampsvm.tables.metrics import METRICS, Score, show, show_gain
+from rampsvm.tables.wording import counted
+
+CONVERGENCE_CAVEAT = "This is about the optimisation and promises nothing about predictions."
+
+
+def column_readings(encoding: Encoding, roles: Roles) -> list[tuple[str, str, str]]:
+    """The name, kind and note of each column but the target, in the table's order."""
+    if isinstance(encoding, SparseEncoding):
+        scaled = "scaled" if (encoding.scale != 1).any() else "not scaled"
+        return [(counted(len(encoding.kept), "sparse column"), "number", scaled)]
+    readings = dict.fromkeys(roles.dropped, ("left out", "as asked"))
+    for role, name in (("id", roles.id), ("group", roles.group), ("weight", roles.weight)):
+        if name:
+            readings[name] = role, ""
+    readings |= {c.name: (c.kind, c.note) for c in (*encoding.columns, *encoding.ignored)}
+    return [(name, *readings[name]) for name in roles.columns if name in readings]
+
+
+def score_title(assessment: Assessment) -> str:
+    name = METRICS[assessment.metric]
+    return f"{name[0].upper()}{name[1:]} on {assessment.rows:,} {assessment.scheme}"
+
+
+def contenders(assessment: Assessment) -> dict[str, Score]:
+    return {"this model": assessment.score, **assessment.rivals}
+
+
+def interval(score: Score, metric: str) -> str:
+    return f"{show(score.low, metric)} to {show(score.high, metric)}"
+
+
+def ramp_against_hinge(assessment: Assessment) -> str | None:
+    gain, metric = assessment.ramp_gain, assessment.metric
+    if gain is None:
+        return None
+    verdict = "no clear difference"
+    if gain.low > 0 or gain.high < 0:
+        verdict = "ramp is better" if gain.low > 0 else "hinge is better"
+    points = " points" * metric.endswith("accuracy")
+    return (
+        f"Ramp loss against the plain SVM's hinge: {show_gain(gain.value, metric)}{points} "
+        f"({show_gain(gain.low, metric)} to {show_gain(gain.high, metric)}), so {verdict}."
+    )
+
+
+def loss_name(mu: float) -> str:
+    return "hinge loss" if mu == math.inf else f"ramp loss (mu {mu:g})"
+
+
+def model_line(table_model: TableClassifier) -> str:
+    model = table_model.model_
+    parts = [
+        f"{model.kernel.replace('rbf', 'RBF')} kernel",
+        loss_name(model.mu),
+        f"C {model.C:.3g}",
+    ]
+    if model.kernel != "linear":
+        parts.append(f"gamma {model.gamma_:.3g}")
+    return f"{', '.join(parts)}; {counted(len(model.support_), 'support vector')}."

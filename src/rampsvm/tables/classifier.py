@@ -1,0 +1,372 @@
+"""The whole job on a raw table, as one estimator."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from rampsvm.estimators.ramp_svc import RampSVC
+from rampsvm.runtime.arrays import Floats, Matrix
+from rampsvm.tables.assessment import Assessment, assess, cross_validate, run_trial, splits
+from rampsvm.tables.encoding import Encoding, SparseEncoding, Unfamiliar
+from rampsvm.tables.examples import Examples, Roles, as_table
+from rampsvm.tables.insight import Insight, giveaways, promising_columns
+from rampsvm.tables.labels import cost_matrix
+from rampsvm.tables.metrics import METRICS, Judge, decide
+from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
+from rampsvm.tables.search import Budget, Search, probabilities_of
+from rampsvm.tables.suspects import list_suspects
+from rampsvm.tables.wording import quoted
+from rampsvm.theory.certificate import Certificate
+
+_Name = str | int
+_NAME = [str, Integral, None]
+_SHARED = ("degree", "coef0", "n_jobs", "device", "verbose")
+
+
+class UnfamiliarDataWarning(UserWarning):
+    """Rows to predict hold values unlike the training data's."""
+
+
+class TableClassifier(ClassifierMixin, BaseEstimator):
+    """Prepares a table of mixed columns, tunes a robust SVM, scores it and lists suspect labels.
+
+    A column is named by its name in any letter case, its position from 1, "first" or "last".
+
+    Parameters
+    ----------
+    target : column, default=None
+        Holds the labels; otherwise pass them as `y`. Rows with no label are left out.
+    id, weight, group : column, default=None
+        Names each row in `suspects_`; weighs it; keeps related rows in one fold.
+    drop : list of columns, default=None
+        Left out.
+    types : dict, default=None
+        From column to "number", "category", "text", "date", "day-first" or "month-first".
+    scaling : {"auto", "standard", "none"}, default="auto"
+        "auto" standardises, compresses long tails and clips values far outside the training range.
+    kernel : {"auto", "rbf", "linear", "poly", "sigmoid"}, default="auto"
+        "auto" is linear for very wide data and RBF otherwise.
+    C, gamma, mu : float, default=None
+        As in `RampSVC`, on the encoded columns. None tunes the setting; `mu=inf` is a plain SVM.
+    degree, coef0, n_jobs, device
+        As in `RampSVC`.
+    class_weight : dict, "balanced" or None, default=None
+        None means "balanced" when the metric is balanced accuracy.
+    costs : dict, default=None
+        From (true, predicted) to the cost of that error; others cost 1. Predictions then have the
+        least expected cost.
+    metric : str, default=None
+        "accuracy", "balanced_accuracy", "f1" (macro), "roc_auc", "log_loss" or "cost". None is
+        "cost" with `costs`, and otherwise "accuracy".
+    audit : bool, default=True
+        Look for wrong labels.
+    effort : float, default=1.0
+        Multiplies the rows that a large table gives to tuning and to scoring.
+    max_time : float, default=None
+        Seconds to share among the stages.
+    random_state : int, default=0
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, each in its commonest spelling.
+    assessment_ : Assessment or None
+        Scores on rows that tuning never saw. None if the table is too small to spare any.
+    suspects_ : DataFrame or None
+        Rows whose label looks wrong, ranked, with the table's index. Not saved with the model.
+    notes_ : tuple of str
+        What was left out, merged or looks amiss.
+    encoding_, roles_, costs_
+        How the columns were read, and the costs by [true, predicted].
+    model_ : RampSVC
+        Fitted on all the encoded rows, with indices into `classes_` as labels.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **{
+            name: RampSVC._parameter_constraints[name]
+            for name in (*_SHARED, "class_weight", "max_time")
+        },
+        **dict.fromkeys(("target", "id", "weight", "group"), _NAME),
+        "drop": [list, tuple, *_NAME],
+        "types": [dict, None],
+        "scaling": [StrOptions({"auto", "standard", "none"})],
+        "kernel": [StrOptions({"auto", "rbf", "linear", "poly", "sigmoid"})],
+        "C": [Interval(Real, 0, None, closed="neither"), None],
+        "gamma": [Interval(Real, 0, None, closed="neither"), None],
+        "mu": [Interval(Real, 0, None, closed="right"), None],
+        "costs": [dict, None],
+        "metric": [StrOptions(set(METRICS)), None],
+        "audit": ["boolean"],
+        "effort": [Interval(Real, 0, None, closed="neither")],
+        "random_state": [Interval(Integral, 0, 2**32, closed="left")],
+    }
+
+    roles_: Roles
+    encoding_: Encoding
+    costs_: Floats | None
+    model_: RampSVC
+    assessment_: Assessment | None
+    notes_: tuple[str, ...]
+    suspects_: pd.DataFrame | None
+    insight_: Insight
+
+    def __init__(
+        self,
+        *,
+        target: _Name | None = None,
+        id: _Name | None = None,
+        drop: Sequence[_Name] | None = None,
+        weight: _Name | None = None,
+        group: _Name | None = None,
+        types: Mapping[_Name, str] | None = None,
+        scaling: str = "auto",
+        kernel: str = "auto",
+        C: float | None = None,
+        gamma: float | None = None,
+        mu: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        class_weight: Any = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
+        metric: str | None = None,
+        audit: bool = True,
+        effort: float = 1.0,
+        max_time: float | None = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        verbose: bool = False,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        test: Any = None,
+        review: pd.DataFrame | None = None,
+    ) -> Self:
+        """Do the whole job. A fit that fails or is interrupted leaves the estimator as it was.
+
+        `test` is a table with the target column, or a pair (X, y), to score on in place of
+        held-out folds. `review` is `suspects_` with its `decision` column filled in.
+        """
+        budget = Budget.of(self._checked().max_time)
+        with _stages(self.verbose) as announce:
+            announce("reading the columns")
+            data = self._prepare(X, y, sample_weight, groups, review)
+            examples, n_classes, notes = data.examples, len(data.classes), data.notes
+            costs = cost_matrix(self.costs, data.classes) if self.costs else None
+            search = self._search(data)
+            columns = promising_columns(examples, data.encoding.spans)
+            if len(data.encoding.spans) > 1 and (leaks := giveaways(examples, columns)):
+                notes.append(
+                    f"Warning: {quoted(leaks, 5)} alone gives the label away. If it is not known "
+                    "when you predict, drop it."
+                )
+
+            main = budget.share(0.75 if self.audit else 0.95)
+            if test is not None:
+                rows, labels = test if isinstance(test, tuple) else (test, None)
+                tested, surprises = labelled_rows(
+                    rows, labels, data.roles, data.encoding, data.classes
+                )
+                notes += [f"Test rows. {note}" for note in surprises]
+                announce("tuning and fitting")
+                trials = [run_trial(search, examples, tested, n_classes, main)]
+                tuning, model, scheme = trials[0].tuning, trials[0].model, "test rows"
+            else:
+                folds = splits(examples, self.effort, self.random_state)
+                scoring = main.share(0.6)
+                trials = list(cross_validate(search, examples, folds, n_classes, scoring, announce))
+                scheme = "rows held out from tuning and training"
+                announce("tuning and fitting on all rows")
+                if trials and len(examples) > 2 * search.tuning_rows:
+                    tuning = trials[0].tuning  # another sample of the same size would be no better
+                else:
+                    tuning = search.tune(examples, main.share(0.5))
+                model = search.fit(examples, tuning.chosen, main)
+            if not all(
+                trial.model.certificate_.is_kkt for trial in trials if trial.model is not model
+            ):
+                notes.append("The fits behind the score were cut short, so it may be too low.")
+
+            announce("looking for wrong labels")
+            suspects = self._suspects(data, budget.share(0.85), None) if self.audit else None
+            announce("weighing the columns")
+            insight = Insight.of(data, tuning, trials, columns, budget)
+            assessment = assess(trials, self._metric, costs, scheme) if trials else None
+
+        self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
+        self.model_, self.costs_, self.assessment_ = model, costs, assessment
+        self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
+        if not self.certificate_.is_kkt:
+            warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def find_suspects(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        top: int | None = None,
+        review: pd.DataFrame | None = None,
+    ) -> tuple[pd.DataFrame, Prepared]:
+        """What `fit` would give as `suspects_`, or the `top` likeliest, without fitting a model.
+
+        Also returns how the table was read.
+        """
+        budget = Budget.of(self._checked().max_time)
+        data = self._prepare(X, y, None, None, review)
+        return self._suspects(data, budget, top), data
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest label of each row or, with costs, that of the least expected cost."""
+        probabilities = self._probabilities(self.encode(X))
+        return self.classes_[decide(probabilities, self.costs_)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Calibrated probabilities, in the order of `classes_`."""
+        return self._probabilities(self.encode(X))
+
+    def raw_decision_function(self, X: Any) -> Floats:
+        """The SVM's own scores: one a row for two classes, else one a class."""
+        features = self.encode(X)
+        return self.model_.raw_decision_function(features)
+
+    def encode(self, X: Any, unfamiliar: Unfamiliar | None = None) -> Matrix:
+        """The features that `model_` takes.
+
+        Values unlike the training data's are counted in `unfamiliar`, or else warned of.
+        """
+        check_is_fitted(self)
+        sparse = isinstance(self.encoding_, SparseEncoding)
+        if sp.issparse(X) and not sparse:
+            raise ValueError("The model was trained on a table of columns, not on sparse data.")
+        if sparse and isinstance(X, pd.DataFrame):
+            raise ValueError("The model was trained on sparse (LIBSVM) data, not on a table.")
+        found = unfamiliar or Unfamiliar()
+        features = self.encoding_.transform(self._named(X), found)
+        if unfamiliar is None and found.counts:
+            warnings.warn("\n".join(found.messages()), UnfamiliarDataWarning, stacklevel=3)
+        return features
+
+    def evaluate(
+        self, X: Any, y: Any = None, *, metric: str | None = None
+    ) -> tuple[Assessment, list[str]]:
+        """The score on labelled rows, and notes on what in them is unexpected."""
+        check_is_fitted(self)
+        metric = metric or self._metric
+        if metric not in METRICS or (metric == "cost" and self.costs_ is None):
+            raise ValueError(f"This model has no metric {metric!r}.")
+        rows, notes = labelled_rows(self._named(X), y, self.roles_, self.encoding_, self.classes_)
+        judge = Judge(
+            metric=metric,
+            costs=self.costs_,
+            truth=rows.given,
+            weights=rows.weights,
+            groups=rows.groups,
+        )
+        return Assessment.of(judge, {"chosen": self._probabilities(rows.X)}, "rows"), notes
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy on the rows that have a label, however it is spelled."""
+        check_is_fitted(self)
+        rows = labelled_rows(self._named(X), y, self.roles_, self.encoding_, self.classes_)[0]
+        weights = (
+            rows.weights if sample_weight is None else np.asarray(sample_weight)[rows.positions]
+        )
+        right = decide(self._probabilities(rows.X), self.costs_) == rows.given
+        return float(np.average(right, weights=weights))
+
+    @property
+    def certificate_(self) -> Certificate:
+        return self.model_.certificate_
+
+    @property
+    def _metric(self) -> str:
+        return self.metric or ("cost" if self.costs else "accuracy")
+
+    def _checked(self) -> Self:
+        self._validate_params()
+        if self.metric == "cost" and not self.costs:
+            raise ValueError("The metric 'cost' needs the costs of the errors.")
+        if self.costs and self.class_weight is not None:
+            raise ValueError("Costs and class weights both shift the decision: give only one.")
+        if self.gamma is not None and self.kernel == "linear":
+            raise ValueError("A linear kernel has no gamma.")
+        return self
+
+    def _prepare(self, X: Any, y: Any, weights: Any, groups: Any, marks: Any) -> Prepared:
+        options = self.get_params()
+        if self.metric == "balanced_accuracy" and not self.costs:
+            options["class_weight"] = self.class_weight or "balanced"
+        return prepare(X, y, options, weights=weights, groups=groups, marks=marks)
+
+    def _search(self, data: Prepared) -> Search:
+        options = {name: getattr(self, name) for name in _SHARED}
+        return Search(
+            C=self.C,
+            gamma=self.gamma,
+            mu=self.mu,
+            metric=self._metric,
+            effort=self.effort,
+            seed=self.random_state,
+            options={**options, "kernel": self._kernel(data.examples)},
+        )
+
+    def _kernel(self, examples: Examples) -> str:
+        if self.kernel != "auto":
+            return str(self.kernel)
+        # With this many columns a curved boundary adds little.
+        wide = examples.X.shape[1] > (1000 if sp.issparse(examples.X) else max(1000, len(examples)))
+        return "linear" if wide and self.gamma is None else "rbf"
+
+    def _suspects(self, data: Prepared, budget: Budget, top: int | None) -> pd.DataFrame:
+        options = {name: getattr(self, name) for name in ("n_jobs", "verbose", "random_state")}
+        return list_suspects(data, top=top, max_time=budget.max_time, **options)
+
+    def _probabilities(self, features: Matrix) -> Floats:
+        return probabilities_of(self.model_, features, len(self.classes_))
+
+    def _named(self, X: Any) -> Any:
+        """Give an array the names of the training columns, which it must then match in number."""
+        if isinstance(self.encoding_, SparseEncoding) or hasattr(X, "columns") or sp.issparse(X):
+            return X
+        table = as_table(X)
+        names = [name for name in self.roles_.columns if name != self.roles_.target]
+        if table.shape[1] != len(names):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{len(names)} features as input."
+            )
+        return table.set_axis(names, axis=1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.string = inputs.categorical = inputs.sparse = True
+        return tags
+
+
+@contextmanager
+def _stages(verbose: bool) -> Iterator[Callable[[str], None]]:
+    """A line that names the stage at work; the estimators show their own bars below it."""
+    with tqdm(disable=not verbose, leave=False, bar_format="[{elapsed}] {desc}") as line:
+        yield line.set_description_str

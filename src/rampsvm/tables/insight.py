@@ -1,0 +1,143 @@
+"""What a report shows of a fit beyond its score: margins, the columns that matter, and a map."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_selection import f_classif
+from sklearn.tree import DecisionTreeClassifier
+
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.tables.assessment import Trial
+from rampsvm.tables.examples import Examples
+from rampsvm.tables.metrics import Judge
+from rampsvm.tables.preparation import Prepared
+from rampsvm.tables.search import Budget, Tuning, probabilities_of, sample_by_class
+
+_MOST_COLUMNS = 40  # that are tried one by one
+_SHUFFLED_ROWS = 1500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Insight:
+    """Findings that hold or derive from single rows, and so are not saved with the model.
+
+    Attributes
+    ----------
+    margins, margin_classes : each held-out row's least score against another class, and its class.
+    importance : by how much the held-out log loss rises when a column is shuffled.
+    points, point_classes, point_rows : some rows on the first two principal axes.
+    """
+
+    tuning: Tuning
+    class_sizes: Indices
+    margins: Floats
+    margin_classes: Indices
+    importance: dict[str, float]
+    points: Floats
+    point_classes: Indices
+    point_rows: list[Any]
+
+    @classmethod
+    def of(
+        cls,
+        data: Prepared,
+        tuning: Tuning,
+        trials: list[Trial],
+        columns: dict[str, slice],
+        budget: Budget,
+    ) -> "Insight":
+        examples = data.examples
+        sample = examples[sample_by_class(examples.given, 1200, 0)]
+        margins = np.concatenate([np.empty(0), *map(_margins, trials)])
+        classes = np.concatenate([np.empty(0, np.intp), *(t.held_out.given for t in trials)])
+        return cls(
+            tuning=tuning,
+            class_sizes=np.bincount(examples.given),
+            margins=margins[np.isfinite(margins)],
+            margin_classes=classes[np.isfinite(margins)],
+            importance=_importance(trials, columns, budget) if trials else {},
+            points=_principal_plane(sample.X),
+            point_classes=sample.given,
+            point_rows=data.index[sample.positions].tolist(),
+        )
+
+
+def promising_columns(examples: Examples, spans: dict[str, slice]) -> dict[str, slice]:
+    """All the columns of a narrow table; of a wide one, those whose means differ most by class."""
+    if len(spans) <= _MOST_COLUMNS:
+        return spans
+    sample = examples[sample_by_class(examples.given, 5000, 0)]
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # constant features
+        separation = np.nan_to_num(np.abs(f_classif(sample.X, sample.given)[0]))
+    best = np.maximum.reduceat(separation, [span.start for span in spans.values()])
+    names = list(spans)
+    return {names[i]: spans[names[i]] for i in np.argsort(-best, kind="stable")[:_MOST_COLUMNS]}
+
+
+def giveaways(examples: Examples, columns: dict[str, slice]) -> list[str]:
+    """The columns from which alone a small tree gets nearly every unseen row of every class."""
+    sample = examples[sample_by_class(examples.given, 4000, 0)]
+    order = np.argsort(sample.given, kind="stable")
+    learn, test = order[::2], order[1::2]
+    sizes = np.bincount(sample.given[test])
+    if np.count_nonzero(sizes >= 10) < 2:
+        return []
+    found = []
+    for name, span in columns.items():
+        X = sample.X[:, span]
+        tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(sizes) + 64, random_state=0)
+        right = tree.fit(X[learn], sample.given[learn]).predict(X[test]) == sample.given[test]
+        recall = np.bincount(sample.given[test], right)[sizes >= 10] / sizes[sizes >= 10]
+        if recall.mean() >= 0.98:
+            found.append(name)
+    return found
+
+
+def _margins(trial: Trial) -> Floats:
+    model, rows = trial.model, trial.held_out
+    scores = model._scores(model._check_query(rows.X))
+    margins = np.full(len(rows), np.inf)
+    for part, score in zip(model.parts_, scores.T, strict=True):
+        for code, signed in ((part.positive, score), (part.negative, -score)):
+            np.minimum(margins, signed, out=margins, where=rows.given == model.classes_[code])
+    return margins
+
+
+def _importance(trials: list[Trial], columns: dict[str, slice], budget: Budget) -> dict[str, float]:
+    rng = np.random.default_rng(0)
+    rises: dict[str, list[float]] = {}
+    for trial in trials:
+        scored = np.flatnonzero(trial.held_out.weights)
+        rows = trial.held_out[rng.permutation(scored)[: _SHUFFLED_ROWS // len(trials)]]
+        judge = Judge(metric="log_loss", costs=None, truth=rows.given, weights=rows.weights)
+        n_classes = trial.probabilities["chosen"].shape[1]
+        before = judge.value(probabilities_of(trial.model, rows.X, n_classes))
+        for name, span in columns.items():
+            if not budget.left:
+                break
+            X = _shuffled(rows.X, span, rng.permutation(len(rows)))
+            after = judge.value(probabilities_of(trial.model, X, n_classes))
+            rises.setdefault(name, []).append(after - before)
+    means = {name: float(np.mean(values)) for name, values in rises.items()}
+    return dict(sorted(means.items(), key=lambda item: -item[1]))
+
+
+def _shuffled(X: Matrix, span: slice, order: Indices) -> Matrix:
+    blocks = [X[:, : span.start], X[:, span][order], X[:, span.stop :]]
+    return sp.hstack(blocks, format="csr") if sp.issparse(X) else np.hstack(blocks)
+
+
+def _principal_plane(X: Matrix) -> Floats:
+    points = np.zeros((X.shape[0], 2))
+    if min(X.shape) <= 2:
+        flat = sp.csr_matrix(X)[:, :2].toarray()
+        points[:, : flat.shape[1]] = flat
+        return points
+    centred = X if sp.issparse(X) else X - X.mean(axis=0)
+    with np.errstate(all="ignore"):
+        return np.asarray(TruncatedSVD(2, random_state=0).fit_transform(centred))
