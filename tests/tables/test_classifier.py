@@ -85,6 +85,7 @@ def test_groups_stay_together():
         **{f"x{i}": np.random.default_rng(i).normal(size=40) for i in range(6)}
     )
     visits = pd.concat([people] * 6, ignore_index=True)
+    visits["calls"] += np.linspace(0, 0.01, 240)
     options = {"target": "churn", "C": 10.0, "gamma": 1.0, "mu": 2.0, "audit": False}
     leaky = TableClassifier(drop=["customer"], **options).fit(visits).assessment_.score
     grouped = TableClassifier(group="customer", **options).fit(visits).assessment_.score

@@ -11,6 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from rampsvm.estimators.ramp_svc import RampSVC
+from rampsvm.estimators.splitting import deal_folds
+from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.threads import single_threaded_blas
 from rampsvm.tables.examples import Examples
@@ -18,7 +20,7 @@ from rampsvm.tables.metrics import Judge, Score, confusion, decide
 from rampsvm.tables.search import Budget, Search, Tuning, probabilities_of
 
 _FOLDS = 5
-_ENOUGH_ROWS = 2000  # held out, for an interval of about two points
+_ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
 
 
@@ -98,29 +100,19 @@ def run_trial(
     return Trial(tuning, models[tuning.chosen], held_out, probabilities)
 
 
-def splits(examples: Examples, effort: float, seed: int) -> list[Indices]:
-    """The folds to hold out: all five of a small table, and of a larger one as few as suffice."""
+def splits(examples: Examples, n_classes: int, effort: float, seed: int) -> list[Indices]:
+    """The folds to hold out: all five of a small table, and of a larger one as few as suffice.
+
+    They follow the given labels, so a review does not move them, and keep copies of a row together.
+    """
     n_folds = max(_FOLDS, len(examples) // _MOST_ROWS)
-    fold_of = _deal(examples, n_folds, seed)
-    wanted = max(math.ceil(_ENOUGH_ROWS * effort * n_folds / len(examples)), 1)
+    rows = TrainingSet(examples.X, np.arange(n_classes), examples.given, examples.weights, None)
     folds = []
-    for fold in range(n_folds):
-        outside = fold_of != fold
-        classes = np.unique(examples.labels[outside & (examples.emphasis > 0)])
-        if len(classes) > 1 and examples.weights[~outside].any():
-            folds.append(np.flatnonzero(~outside))
-    return folds[:wanted]
-
-
-def _deal(examples: Examples, n_folds: int, seed: int) -> Indices:
-    """Each row's fold. Groups, or else rows, are shuffled and dealt out class by class."""
-    units = np.arange(len(examples)) if examples.groups is None else examples.groups
-    _, first, unit_of, sizes = np.unique(units, True, True, True)
-    shuffled = np.random.default_rng(seed).permutation(len(first))
-    order = np.lexsort((shuffled, -sizes, examples.given[first]))
-    fold_of = np.empty(len(first), np.intp)
-    fold_of[order] = np.arange(len(first)) % n_folds
-    return fold_of[unit_of]
+    for fold in deal_folds(rows, n_folds, groups=examples.groups, random_state=seed):
+        others = np.delete(np.where(examples.emphasis > 0, examples.labels, -1), fold.test)
+        if len(fold.test) and len(np.unique(others[others >= 0])) > 1:
+            folds.append(np.sort(fold.test))
+    return folds[: math.ceil(_ENOUGH_ROWS * effort * n_folds / len(examples))]
 
 
 def cross_validate(

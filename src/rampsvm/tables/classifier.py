@@ -192,7 +192,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                 trials = [run_trial(search, examples, tested, n_classes, main)]
                 tuning, model, scheme = trials[0].tuning, trials[0].model, "test rows"
             else:
-                folds = splits(examples, self.effort, self.random_state)
+                folds = splits(examples, n_classes, self.effort, self.random_state)
                 scoring = main.share(0.6)
                 trials = list(cross_validate(search, examples, folds, n_classes, scoring, announce))
                 scheme = "rows held out from tuning and training"

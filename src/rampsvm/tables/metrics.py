@@ -64,7 +64,7 @@ class Judge:
         if self.metric in LOSSES:
             return score
         # Resampling a perfect score gives no spread, and Wilson's interval knows no groups.
-        low, high = _wilson(score.value, self.weights.sum() ** 2 / (self.weights**2).sum())
+        low, high = _wilson(score.value, float(self.weights.sum() ** 2 / (self.weights**2).sum()))
         if self.metric == "accuracy" and self.groups is None:
             return Score(score.value, low, high)
         return Score(score.value, min(low, score.low), max(high, score.high))

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from rampsvm.estimators.ramp_svc import RampSVC
+from rampsvm.estimators.ramp_svc import ConstantModelWarning, RampSVC
 from rampsvm.estimators.tuning import RampSVCCV
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.tables.examples import Examples
 
 _TUNING_ROWS = {"linear": 20_000}
-_KERNEL_TUNING_ROWS = 4000
+_KERNEL_TUNING_ROWS = 6000
 _SCORERS = {"f1": "f1_macro", "balanced_accuracy": "balanced_accuracy"}
 
 
@@ -127,6 +127,7 @@ class Search:
         data = examples.X, examples.labels, examples.emphasis
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the certificate tells
+            warnings.simplefilter("ignore", ConstantModelWarning)  # and so does the score
             if examples.groups is None or not _can_be_split(examples.trainable()):
                 gamma = settings.gamma or "scale"
                 model = RampSVC(
