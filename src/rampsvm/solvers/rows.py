@@ -27,6 +27,7 @@ class Rows:
     kept: Mask = field(init=False)  # False for a dropped outlier
     alpha: Floats = field(init=False)
     score: Floats = field(init=False)
+    last_score: Floats = field(init=False)  # when `kept` was last chosen by the scores
     cancel_twins: bool = field(init=False, default=False)
     engine: Any = field(init=False, default=None)  # what an engine keeps beside these rows
     _saved: dict[str, tuple[Mask, Floats, Floats]] = field(init=False, default_factory=dict)
@@ -35,6 +36,7 @@ class Rows:
         self.kept = np.ones(len(self.sign), dtype=bool)
         self.alpha = np.zeros(len(self.sign))
         self.score = np.zeros(len(self.sign))
+        self.last_score = np.zeros(len(self.sign))
 
     @property
     def violation(self) -> Floats:

@@ -9,7 +9,7 @@ from itertools import count, islice
 import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
-from rampsvm.solvers.ramp.descent import cross, descend, objective, regroup
+from rampsvm.solvers.ramp.descent import coast, descend, place, regroup
 from rampsvm.solvers.ramp.population import best_kept_rows
 from rampsvm.solvers.ramp.starts import keep_all, keep_central, keep_class
 from rampsvm.solvers.rows import Rows
@@ -22,7 +22,7 @@ _ROWS_FOR_POPULATION = 300
 _MOST_SPARE_DESCENTS = 8
 _MOST_ROWS_FOR_POPULATION = 2000
 _SAMPLE = 3000
-_ROUGH = 0.02
+_ROUGH = 0.01
 _SHAKES = 0.15 * 0.6 ** np.arange(4)  # as fractions of μ
 
 
@@ -36,7 +36,7 @@ def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: b
     if not warm:
         solver.each(keep_all)
     if warm or effort == 0 or min(prices) == 0:
-        value = descend(solver, max(tol, _ROUGH))
+        value = descend(solver, max(tol, _ROUGH * min(mu, 2.0)))
     else:
         value = _Search(solver, tol, effort, n_rows, n_columns).run()
     if 0 < mu * min(prices) <= value * (1 + 1e-12) and not solver.stopped:
@@ -67,7 +67,7 @@ class _Search:
     def __init__(
         self, solver: Solver, tol: float, effort: float, n_rows: float, n_columns: float
     ) -> None:
-        self.solver, self.effort, self.n_rows = solver, effort, n_rows
+        self.solver, self.effort, self.n_rows, self.n_columns = solver, effort, n_rows, n_columns
         self.tol = max(tol, 1e-3)
         self.unit = min(solver.mu, 2.0)
         self.sampled = min(max(_SAMPLE, 20 * n_columns) / n_rows, 1.0)
@@ -78,40 +78,45 @@ class _Search:
 
     def run(self) -> float:
         """Leave the solver at the best point found, and return its objective."""
-        spare = self.effort * min(_ROWS_OF_SPARE_DESCENTS / self.n_rows, _MOST_SPARE_DESCENTS)
+        affordable = _ROWS_OF_SPARE_DESCENTS
+        if self.solver.coef is not None:  # a linear engine's rounds are cheap, with few columns
+            affordable = max(affordable, min(5 * affordable, 5e5 / self.n_columns))
+        spare = self.effort * min(affordable / self.n_rows, _MOST_SPARE_DESCENTS)
         if spare < 1:
-            return self._race()
-        self._offer(descend(self.solver, self.tol))
-        for start in islice(self._starts(), int(spare) + 1):
-            if self._may_go_on():
-                start()
-                self._offer(self._finish(self.tol))
+            self._search_briefly()
+        else:
+            self._search_thoroughly(int(spare) + 1)
+        self._return_to_best()
+        return self.best
+
+    def _search_briefly(self) -> None:
+        """One descent, and a second only while it looks like overtaking the first."""
+        solver, rough = self.solver, max(self.tol, _ROUGH * self.unit)
+        self._from_hinge()
+        self._offer(coast(solver, rough))
+        if self._has_far_rows() and self._may_go_on():
+            self._from_central(0.5, True)
+            self._offer(coast(solver, rough, self.best))
+
+    def _search_thoroughly(self, n_starts: int) -> None:
+        solver = self.solver
+        self._offer(descend(solver, self.tol))
+        for start in islice(self._starts(), n_starts):
+            if not self._may_go_on():
+                return
+            start()
+            value = coast(solver, max(self.tol, _ROUGH * self.unit))
+            self._offer(value if solver.stopped else descend(solver, self.tol))
         most = min(_ROWS_FOR_POPULATION * math.sqrt(self.effort), _MOST_ROWS_FOR_POPULATION)
         if self.n_rows <= most and self._may_go_on():
             self._breed()
-        self._return_to_best()
-        return self.best
-
-    def _race(self) -> float:
-        """One descent, which takes its first step from both starts if far rows can matter."""
-        solver, shakes = self.solver, _SHAKES.tolist()
-        self._from_hinge(shakes[:1])
-        if self._has_far_rows() and self._may_go_on():
-            self._offer(objective(solver))
-            self._from_central(0.5, True, shakes[:1])
-            self._offer(objective(solver))
-            self._return_to_best()
-        self._shake(shakes[1:])
-        self._offer(self._finish(max(self.tol, _ROUGH)))
-        self._return_to_best()
-        return self.best
 
     def _starts(self) -> Iterable[Callable[[], None]]:
         """Ways to set out on a descent, the most promising first."""
-        yield partial(self._from_hinge, _SHAKES)
+        yield self._from_hinge
         if self._has_far_rows():
-            yield partial(self._from_central, 0.5, True, _SHAKES)
-            yield partial(self._from_central, 0.75, False, _SHAKES)
+            yield partial(self._from_central, 0.5, True)
+            yield partial(self._from_central, 0.75, False)
         yield self._from_falling_level
         for turn in count():
             strength = 4 ** (turn * 0.618 % 1)  # spread evenly, however many turns there are
@@ -120,19 +125,19 @@ class _Search:
     def _has_far_rows(self) -> bool:
         return bool(getattr(self.solver, "unbounded", self.solver.coef is not None))
 
-    def _from_hinge(self, shakes: Iterable[float]) -> None:
+    def _from_hinge(self) -> None:
         self.solver.each(keep_all)
-        self._solve(self.unit / 4)
-        self._shake(shakes)
+        self._solve(self.unit / 5)
+        # A linear model follows no single row far, so wide moves only mislead it.
+        self._shake(_SHAKES if self.solver.coef is None else _SHAKES[2:])
 
-    def _from_central(self, share: float, by_class: bool, shakes: Iterable[float]) -> None:
+    def _from_central(self, share: float, by_class: bool) -> None:
         self.solver.each(keep_central, self.sampled, share, by_class)
-        self._solve(self.unit / 4)
-        self._step(self.solver.mu, 0.0, self.unit / 4)
-        self._shake(shakes)
+        self._solve(self.unit / 5)
 
     def _from_falling_level(self) -> None:
-        self._from_hinge(())
+        self.solver.each(keep_all)
+        self._solve(self.unit / 5)
         for factor in (3.0, 2.0, 1.5, 1.2):
             self._step(factor * self.solver.mu, 0.0, self.unit / 20)
 
@@ -157,10 +162,6 @@ class _Search:
     def _solve(self, tol: float) -> None:
         self.solver.solve(max(tol, self.tol))
 
-    def _finish(self, tol: float) -> float:
-        value, _ = regroup(self.solver, self.solver.mu)
-        return value if self.solver.stopped else descend(self.solver, tol)
-
     def _breed(self) -> None:
         solver = self.solver
         self._return_to_best()
@@ -170,7 +171,8 @@ class _Search:
         gram = solver.inner_products(places, places)
         better = best_kept_rows(gram, sign, price, solver.mu, kept, self.effort, solver.clock)
         if (better != kept).any():
-            solver.each(cross, places[better != kept])
+            solver.each(place, places[better], True)
+            solver.each(place, places[~better], False)
             self._offer(descend(solver, self.tol))
 
     def _may_go_on(self) -> bool:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from rampsvm.solvers.ramp.descent import cross, descend, objective
+from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.solvers.ramp.descent import descend, objective, place
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
 
 _FINEST = 1e-9  # rows that this tolerance cannot tell from the kink are tied
-_MOST_CHECKS = 20
+_MOST_CHECKS = 30
 _MOST_ESCAPES = 20
 _TRIED_ALONE = 8
 
@@ -32,43 +33,45 @@ def _sharpen(solver: Solver, tol: float, precision: float) -> tuple[Certificate,
         if solver.stopped:
             return solver.certify(tol), precision
         # The running scores are free, and mostly show whether fresh ones would be in vain.
-        distance = _doubt(solver, tol)
-        if distance is None or precision <= finest:
+        doubtful, distances = _doubtful(solver, tol)
+        if not len(doubtful) or precision <= finest:
             if precision < tol:
                 solver.refresh(precision)
             certificate = solver.certify(tol)
             if not certificate.is_kkt:
                 continue
-            distance = _doubt(solver, tol)
-            if distance is None or certificate.residual <= finest:
+            doubtful, distances = _doubtful(solver, tol)
+            if not len(doubtful) or certificate.residual <= finest:
                 return certificate, precision
-        precision = max(min(precision / 3, max(distance / 2, precision / 100)), finest)
+        # Dropping them costs no more than the residual did, and often clears the kink.
+        solver.each(place, doubtful, False)
+        precision = max(min(precision / 3, max(distances.min() / 2, precision / 30)), finest)
     solver.stopped = "stalled"
     return solver.certify(tol), precision
 
 
-def _doubt(solver: Solver, tol: float) -> float | None:
-    """The least distance from the kink among rows that cannot be told from it, if there are any."""
+def _doubtful(solver: Solver, tol: float) -> tuple[Indices, Floats]:
+    """Rows that cannot be told from the kink, twins apart, and their distances from it."""
     evidence = solver.examine(tol)
-    distances = evidence.kink_distance[~evidence.kink_is_convex]
-    nearest = float(distances.min(initial=np.inf))
-    return nearest if nearest <= evidence.kink_band else None
+    rows = evidence.unexplained_kink_rows
+    return rows, evidence.kink_distance[np.searchsorted(evidence.near_kink, rows)]
 
 
 def _escape(solver: Solver, tol: float, precision: float) -> bool:
-    """Try the tied rows on their other side, together and then alone. False if nothing is gained."""
-    tied = solver.examine(tol).unexplained_kink_rows
+    """Try the tied rows on both sides, together and then alone. False if nothing is gained."""
+    tied, _ = _doubtful(solver, tol)
     value = objective(solver)
     solver.save("tied")
-    alone = np.split(tied, len(tied))[:_TRIED_ALONE] if 1 < len(tied) else []
+    alone = [tied[k : k + 1] for k in range(min(len(tied), _TRIED_ALONE)) if len(tied) > 1]
     for chosen in [tied, *alone]:
-        solver.each(cross, chosen)
-        gain = (value - descend(solver, precision)) / value
-        if not solver.stopped and gain > -10 * _FINEST:
-            still_tied = solver.examine(tol).unexplained_kink_rows
-            if gain > 10 * _FINEST or len(still_tied) < len(tied):
+        for kept in (False, True):
+            if not sum(solver.each(place, chosen, kept)):
+                continue
+            gain = 1 - descend(solver, precision) / value
+            fewer = len(_doubtful(solver, tol)[0]) < len(tied)
+            if not solver.stopped and gain > (-10 if fewer else 10) * _FINEST:
                 return True
-        solver.restore("tied")
-        if solver.stopped:
-            break
+            solver.restore("tied")
+            if solver.stopped:
+                return False
     return False
