@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from rampsvm.estimators.inputs import MOST_CLASSES
 from rampsvm.estimators.training import contests
 from rampsvm.io.model_file.errors import require
+from rampsvm.io.model_file.schema import MACHINES
 from rampsvm.kernels.kernel import NAMES
 
 
@@ -89,6 +90,10 @@ def _check_machine(model: Any) -> None:
         require(rows and _is_array(part.multipliers, part.support.shape), "a bad part")
         require(part.coef is None and not part.certificate.parts, "a bad part")
 
+    if (calibration := model.calibration_) is not None:
+        layout = calibration.n_classes, calibration.multi_class
+        require(layout == (n_classes, predictor.multi_class), "the calibration is another model's")
+
     # The other options only matter to `fit`, which checks them.
     n_jobs, shape = model.n_jobs, model.decision_function_shape
     require(n_jobs is None or (type(n_jobs) is int and n_jobs), "a bad n_jobs")
@@ -98,10 +103,66 @@ def _check_machine(model: Any) -> None:
     )
 
 
+def _check_calibration(calibration: Any) -> None:
+    present, n_classes = calibration.present, calibration.n_classes
+    require(_are_rows(present, n_classes) and len(present) > 1, "a bad calibration")
+    n_slopes = 2 if n_classes > 2 and calibration.multi_class == "ovo" else 1
+    shapes = _is_array(calibration.slopes, (n_slopes,)) and _is_array(
+        calibration.biases, present.shape
+    )
+    require(shapes and (np.diff(present) > 0).all(), "a bad calibration")
+
+
+def _check_number_column(column: Any) -> None:
+    finite = all(map(math.isfinite, (column.median, column.spread, column.centre, column.scale)))
+    ordered = column.scale > 0 and column.spread >= 0 and column.floor <= column.ceiling
+    require(finite and ordered, "a number column's scale is out of range")
+
+
+def _check_category_column(column: Any) -> None:
+    require(len(set(column.levels)) == len(column.levels) == len(column.spellings), "bad levels")
+
+
+def _check_text_column(column: Any) -> None:
+    positive = all(0 < weight < math.inf for weight in column.weights)
+    require(positive and len(column.words) == len(column.weights), "bad word weights")
+
+
+def _check_table_encoding(encoding: Any) -> None:
+    require(0 < len(encoding.spans) == len(encoding.columns), "columns are missing or repeated")
+
+
+def _check_sparse_encoding(encoding: Any) -> None:
+    kept = encoding.kept
+    require(_are_rows(kept, 1 << 62) and len(kept) and (np.diff(kept) > 0).all(), "bad indices")
+    shapes = _is_array(encoding.scale, kept.shape) and _is_array(encoding.largest, kept.shape)
+    require(shapes and encoding.scale.min() > 0 and encoding.index_base in (0, 1), "bad scales")
+
+
+def _check_table(table: Any) -> None:
+    model, encoding, n_classes = table.model_, table.encoding_, table.classes_.size
+    _check_classes(table.classes_, n_classes)
+    codes = model.classes_
+    require(codes.dtype.kind == "i" and _are_rows(codes, n_classes), "the SVM has other classes")
+    sparse = hasattr(encoding, "kept")
+    width = len(encoding.kept) if sparse else sum(column.width for column in encoding.columns)
+    suits = model.n_features_in_ == width and model._predictor.kernel.is_formula
+    require(suits and not hasattr(model, "feature_names_in_"), "the SVM has other columns")
+    require(model.probability and model.calibration_ is not None, "the SVM is not calibrated")
+    require(table.costs_ is None or _is_array(table.costs_, (n_classes, n_classes)), "bad costs")
+    require(table.metric is None or type(table.metric) is str, "a bad metric")
+    require(table.costs is None or type(table.costs) is dict, "bad costs")
+
+
 _CHECKS = {
+    **dict.fromkeys(MACHINES, _check_machine),
+    "TableClassifier": _check_table,
     "Kernel": _check_kernel,
     "Predictor": _check_predictor,
-    "SVC": _check_machine,
-    "RampSVC": _check_machine,
-    "MaxMarginClassifier": _check_machine,
+    "Calibration": _check_calibration,
+    "NumberColumn": _check_number_column,
+    "CategoryColumn": _check_category_column,
+    "TextColumn": _check_text_column,
+    "TableEncoding": _check_table_encoding,
+    "SparseEncoding": _check_sparse_encoding,
 }

@@ -42,8 +42,9 @@ class Writer(ValueWriter):
         check_is_fitted(model)
         options = model.get_params(deep=False)
         state = vars(model) | {"options": {name: _plain(value) for name, value in options.items()}}
-        if (predictor := state.get("_predictor")) is None:
+        if _record_of(model) not in schema.MACHINES:
             return state
+        predictor = model._fitted()
         if callable(function := predictor.kernel.function):
             name = getattr(function, "__name__", type(function).__name__)
             raise ValueError(
@@ -93,7 +94,7 @@ class Reader(ValueReader):
             raise damaged(f"{kind} lacks {', '.join(sorted(absent))}")
         record = _estimator(build, state) if kind in schema.ESTIMATORS else build(**state)
         check_record(kind, record)
-        if "parts_" in state:
+        if kind in schema.MACHINES:
             _share_with_parts(record)
         return record
 

@@ -7,7 +7,8 @@ file maps the same records onto it; a new field needs a default, or a new format
 from dataclasses import fields
 from functools import cache
 from importlib import import_module
-from typing import Any, get_type_hints
+from types import GenericAlias
+from typing import Any, Literal, get_type_hints
 
 from numpy.typing import NDArray
 
@@ -18,14 +19,29 @@ _HOMES = {
     "SVC": "estimators.svc",
     "RampSVC": "estimators.ramp_svc",
     "MaxMarginClassifier": "estimators.max_margin",
+    "RampSVCCV": "estimators.tuning",
+    "TableClassifier": "tables.classifier",
     "Predictor": "estimators.predictor",
     "Kernel": "kernels.kernel",
     "Part": "estimators.parts",
     "Certificate": "theory.certificate",
+    "Calibration": "estimators.calibration",
+    "LossComparison": "estimators.selection",
+    "Roles": "tables.examples",
+    "TableEncoding": "tables.encoding",
+    "SparseEncoding": "tables.encoding",
+    "NumberColumn": "tables.columns",
+    "CategoryColumn": "tables.columns",
+    "TextColumn": "tables.columns",
+    "IgnoredColumn": "tables.columns",
+    "Assessment": "tables.assessment",
+    "Score": "tables.metrics",
     "NotSaved": "io.model_file.values",
 }
-ESTIMATORS = ("SVC", "RampSVC", "MaxMarginClassifier")
 RECORDS = tuple(_HOMES)
+MACHINES = ("SVC", "RampSVC", "MaxMarginClassifier", "RampSVCCV")
+ESTIMATORS = (*MACHINES, "TableClassifier")
+OPTIONAL = frozenset({"feature_names_in_"})  # the fields that an estimator may lack
 
 
 @cache
@@ -35,28 +51,47 @@ def class_of(record: str) -> Any:
 
 @cache
 def fields_of(record: str) -> dict[str, Any]:
-    """Each field's type. An estimator's fields are its fitted attributes."""
-    if record not in ESTIMATORS:
-        hints = get_type_hints(class_of(record))
-        if record == "Kernel":
-            hints["function"] = str
-        return {field.name: hints[field.name] for field in fields(class_of(record))}
-    machine = {
-        "options": dict[str, Any],
-        "classes_": NDArray[Any],
+    """Each field's type. An estimator's fields are its options and its fitted attributes."""
+    if record in ESTIMATORS:
+        attributes = _machine_fields(record) if record in MACHINES else _table_fields()
+        return {"options": dict[str, Any], "classes_": NDArray[Any]} | attributes
+    hints = get_type_hints(class_of(record))
+    if record == "Kernel":
+        hints["function"] = str
+    return {field.name: hints[field.name] for field in fields(class_of(record))}
+
+
+def _machine_fields(record: str) -> dict[str, Any]:
+    shared = {
         "n_features_in_": int,
         "feature_names_in_": NDArray[Any],
         "class_weight_": Floats,
         "shape_fit_": tuple[int, int],
         "predictor": class_of("Predictor"),
-        "parts_": tuple[class_of("Part"), ...],  # type: ignore[misc]
+        "parts_": GenericAlias(tuple, (class_of("Part"), ...)),
         "certificate_": class_of("Certificate"),
-        "calibration_": type(None),
+        "calibration_": class_of("Calibration") | None,
     }
     if record == "MaxMarginClassifier":
-        return machine | {"C_": float | Floats, "margin_": float | Floats, "slack_": Floats}
-    return machine
+        return shared | {"C_": float | Floats, "margin_": float | Floats, "slack_": Floats}
+    if record == "RampSVCCV":
+        return shared | {
+            "best_params_": dict[Literal["C", "gamma", "mu"], float],
+            "best_score_": float,
+            "best_index_": int,
+            "n_splits_": int,
+            "cv_results_": dict[str, Any],
+            "comparison_": class_of("LossComparison") | None,
+        }
+    return shared
 
 
-# The fields that an estimator may lack.
-OPTIONAL = frozenset({"feature_names_in_"})
+def _table_fields() -> dict[str, Any]:
+    return {
+        "roles_": class_of("Roles"),
+        "encoding_": class_of("TableEncoding") | class_of("SparseEncoding"),
+        "model_": class_of("RampSVC"),
+        "costs_": Floats | None,
+        "assessment_": class_of("Assessment") | None,
+        "notes_": tuple[str, ...],
+    }

@@ -106,7 +106,7 @@ class ValueReader:
                 return list(items)
             case "map", {"items": tuple(items)}:
                 pairs = all(type(item) is tuple and len(item) == 2 for item in items)
-                require(pairs and all(type(key) in _SCALARS for key, _ in items), "a bad map")
+                require(pairs and all(_is_key(key) for key, _ in items), "a bad map")
                 return dict(items)
             case "objects", {"items": tuple(items)}:
                 return np.fromiter(items, object, len(items))
@@ -136,6 +136,10 @@ class ValueReader:
         require(inside and offset % _ALIGNMENT == 0, "an array lies outside arrays.bin")
         require(math.prod(filter(None, shape)) < 1 << 59, "an array of a bad shape")
         return self._arrays[offset : offset + size].view(dtype).reshape(shape)
+
+
+def _is_key(value: Any) -> bool:
+    return all(map(_is_key, value)) if type(value) is tuple else type(value) in _SCALARS
 
 
 def _is_size(value: Any) -> bool:

@@ -1,0 +1,181 @@
+"""A model as an ONNX graph of standard operators, in float64."""
+
+import json
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from rampsvm.estimators.calibration import Calibration
+from rampsvm.estimators.predictor import Predictor
+from rampsvm.estimators.voting import pair_table
+from rampsvm.io.atomic import AnyPath, replacing
+from rampsvm.io.export.contents import Contents, refuse
+from rampsvm.io.export.onnx_columns import column_obstacles, encoded
+from rampsvm.runtime.arrays import Floats
+
+if TYPE_CHECKING:
+    from rampsvm.io.export.graph import Graph
+
+_MOST_NUMBERS = 250_000_000  # an ONNX file ends at 2 GiB
+
+
+def export_onnx(model: Any, path: AnyPath) -> None:
+    """Write a graph with the outputs `label`, `scores` and, if calibrated, `probabilities`.
+
+    A table's model takes each raw column as an input of its own; any other takes the matrix `X`.
+    """
+    from rampsvm.io.export.graph import Graph
+
+    contents = Contents.of(model)
+    refuse(_obstacles(contents), "ONNX")
+    graph, svm, n_classes = Graph(), contents.svm, len(contents.classes)
+    if contents.encoding is None:
+        X = graph.input("X", np.float64, svm.n_features_in_)
+    else:
+        X = encoded(graph, contents.encoding)
+    scores = graph.Add(_sums(graph, X, contents.predictor), contents.predictor.intercept)
+    shaped, shape = _shaped(graph, scores, contents)
+
+    probabilities = None
+    if svm.calibration_ is None:
+        merits = _merits(graph, scores, contents)
+    else:
+        places = np.arange(n_classes) if contents.encoding is None else svm.classes_
+        spread = np.eye(n_classes)[places[svm.calibration_.present]]
+        logits = _logits(graph, scores, svm.calibration_)
+        merits = probabilities = graph.MatMul(graph.Softmax(logits, axis=1), spread)
+        if contents.costs is not None:
+            merits = graph.MatMul(probabilities, -contents.costs)
+
+    labels = _label_tensor(contents.classes)
+    winners = graph.ArgMax(merits, axis=1, keepdims=0)
+    graph.output("label", graph.Gather(labels, winners), labels.dtype)
+    graph.output("scores", shaped, np.float64, *shape)
+    if probabilities is not None:
+        graph.output("probabilities", probabilities, np.float64, n_classes)
+    metadata = {"classes": json.dumps(labels.tolist())}
+    if hasattr(svm, "feature_names_in_"):
+        metadata["columns"] = json.dumps(svm.feature_names_in_.tolist())
+    with replacing(path) as draft:
+        draft.write_bytes(graph.serialised(metadata))
+
+
+def _obstacles(contents: Contents) -> list[str]:
+    obstacles, predictor = contents.code_obstacles(), contents.predictor
+    if contents.classes.dtype.kind in "mM":
+        obstacles.append("labels that are dates or durations")
+    if contents.encoding is not None:
+        obstacles += column_obstacles(contents.encoding)
+    if predictor.kernel.is_formula:
+        matrix = predictor.support_vectors if predictor.coef is None else predictor.coef
+        rows, columns = matrix.shape
+        if rows * (columns + len(predictor.n_support)) > _MOST_NUMBERS:
+            obstacles.append(f"{rows:,} dense vectors of {columns:,} columns: a file ends at 2 GiB")
+    return obstacles
+
+
+def _label_tensor(classes: Any) -> Any:
+    labels = np.array(classes.tolist())  # plain bool, int64 or float64, unless they are text
+    return labels.astype(object) if labels.dtype.kind == "U" else labels
+
+
+def _sums(graph: "Graph", X: str, predictor: Predictor) -> str:
+    """By row and binary problem, without the intercepts."""
+    n_classes, weights = len(predictor.n_support), predictor.dual_coef
+    if predictor.coef is not None:
+        return graph.MatMul(X, predictor.coef.T)
+    values = _kernel_values(graph, X, predictor)
+    if n_classes == 2 or predictor.multi_class == "ovr":
+        return graph.MatMul(values, weights.T)
+    ends = np.r_[0, np.cumsum(predictor.n_support)].tolist()
+    by_class = [
+        graph.MatMul(graph.Slice(values, [start], [end], [1]), weights[:, start:end].T)
+        for start, end in pairwise(ends)
+    ]
+    # Each pair of classes adds two of these columns.
+    columns = np.argsort(pair_table(n_classes)[0].ravel()).reshape(-1, 2)
+    return _sum(graph, graph.Gather(graph.Concat(*by_class, axis=1), columns, axis=1))
+
+
+def _kernel_values(graph: "Graph", X: str, predictor: Predictor) -> str:
+    kernel, vectors = predictor.kernel, predictor.support_vectors
+    if kernel.function == "precomputed":
+        return graph.Gather(X, predictor.support, axis=1)
+    Z: Floats = (vectors.toarray() if sp.issparse(vectors) else vectors).astype(np.float64)
+    gamma = float(kernel.gamma)
+    if kernel.function == "rbf":
+        centre = np.median(Z, axis=0)  # so that an offset costs no digits
+        X, Z = graph.Sub(X, centre), Z - centre
+        lengths = graph.Add(graph.ReduceSum(graph.Mul(X, X), [1]), (Z * Z).sum(axis=1))
+        distances = graph.Max(graph.Sub(lengths, graph.MatMul(X, 2 * Z.T)), 0.0)
+        return graph.Exp(graph.Mul(distances, -gamma))
+    inner = graph.Add(graph.MatMul(X, gamma * Z.T), float(kernel.coef0))
+    return (
+        graph.Tanh(inner)
+        if kernel.function == "sigmoid"
+        else graph.Pow(inner, float(kernel.degree))
+    )
+
+
+def _sum(graph: "Graph", tensor: str) -> str:
+    return graph.ReduceSum(tensor, [2], keepdims=0)
+
+
+def _votes(graph: "Graph", positive_wins: str, n_classes: int) -> str:
+    problems, is_positive = pair_table(n_classes)
+    wins = graph.Xor(graph.Gather(positive_wins, problems, axis=1), ~is_positive)
+    return _sum(graph, graph.floats(wins))
+
+
+def _duels(graph: "Graph", scores: str, n_classes: int, present: Any) -> str:
+    """By row, class and rival: the score in that class's favour."""
+    problems, is_positive = pair_table(n_classes)
+    rivals = np.array(
+        [[other - (other > own) for other in present if other != own] for own in present]
+    )
+    chosen = present[:, None], rivals
+    return graph.Mul(graph.Gather(scores, problems[chosen], axis=1), 2.0 * is_positive[chosen] - 1)
+
+
+def _confident_votes(graph: "Graph", scores: str, n_classes: int) -> str:
+    confidence = _sum(graph, _duels(graph, scores, n_classes, np.arange(n_classes)))
+    bonus = graph.Div(confidence, graph.Mul(graph.Add(graph.Abs(confidence), 1.0), 3.0))
+    return graph.Add(_votes(graph, graph.GreaterOrEqual(scores, 0.0), n_classes), bonus)
+
+
+def _shaped(graph: "Graph", scores: str, contents: Contents) -> tuple[str, tuple[int, ...]]:
+    """`raw_decision_function`, and the shape of one of its rows."""
+    n_classes, predictor = len(contents.labels), contents.predictor
+    if n_classes == 2:
+        return graph.Squeeze(scores, [1]), ()
+    if predictor.multi_class == "ovo" and contents.svm.decision_function_shape == "ovr":
+        return _confident_votes(graph, scores, n_classes), (n_classes,)
+    return scores, (len(predictor.intercept),)
+
+
+def _merits(graph: "Graph", scores: str, contents: Contents) -> str:
+    """By row and class: the first of the highest is the uncalibrated prediction."""
+    n_classes = len(contents.labels)
+    if n_classes == 2:
+        return graph.Mul(graph.floats(graph.GreaterOrEqual(scores, 0.0)), [0.0, 1.0])
+    if contents.predictor.multi_class == "ovr":
+        return scores
+    if contents.svm.break_ties:
+        return _confident_votes(graph, scores, n_classes)
+    return _votes(graph, graph.Greater(scores, 0.0), n_classes)
+
+
+def _logits(graph: "Graph", scores: str, calibration: Calibration) -> str:
+    """For the classes that are present."""
+    slopes, present = calibration.slopes, calibration.present
+    if calibration.n_classes == 2:
+        evidence = graph.Mul(scores, slopes * [-0.5, 0.5])
+    elif calibration.multi_class == "ovr":
+        evidence = graph.Mul(graph.Gather(scores, present, axis=1), slopes)
+    else:
+        duels = _duels(graph, scores, calibration.n_classes, present)
+        least = graph.Mul(graph.ReduceMin(duels, [2], keepdims=0), slopes[0])
+        evidence = graph.Add(least, graph.Mul(_sum(graph, duels), slopes[1] / (len(present) - 1)))
+    return graph.Add(evidence, calibration.biases)
