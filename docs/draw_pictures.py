@@ -19,7 +19,9 @@ def draw(page: Path) -> None:
         exec(code, namespace)
         if picture:
             plt.savefig(DOCS / picture, dpi=100, bbox_inches="tight")
-            palette = Image.open(DOCS / picture).convert("RGB").quantize(128, method=2)
+            palette = (
+                Image.open(DOCS / picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+            )
             palette.save(DOCS / picture, optimize=True)
         plt.close("all")
 

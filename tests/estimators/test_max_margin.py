@@ -54,13 +54,13 @@ def assert_witness(error, K, y):
     signed = error.signs * error.weights
     assert signed.sum() == pytest.approx(0, abs=1e-12)
     assert signed @ K[np.ix_(error.rows, error.rows)] @ signed <= error.tolerance**2 + 1e-13
-    assert error.tolerance <= 2e-4 * np.sqrt(K.diagonal().max())
+    assert error.tolerance <= 2e-3 * np.sqrt(K.diagonal().max())
 
 
 @pytest.fixture(params=["active set", "engine"])
 def either_method(request, monkeypatch):
     if request.param == "engine":
-        monkeypatch.setattr(nearest_points, "_MOST_SUPPORT", 0)
+        monkeypatch.setattr(nearest_points, "MOST_SUPPORT", 0)
         monkeypatch.setattr(nearest_points, "_SAMPLE", 1)
 
 

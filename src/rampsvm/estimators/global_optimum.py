@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from rampsvm.estimators.ramp_svc import RampSVC
@@ -17,7 +16,7 @@ from rampsvm.solvers.mixed_integer import GAP, Point, Problem, branch_and_bound,
 from rampsvm.theory.certificate import Certificate
 from rampsvm.theory.certify import certify
 from rampsvm.theory.hyperplane import Hyperplane
-from rampsvm.theory.inputs import check_positive, check_rows, check_signs, row_costs
+from rampsvm.theory.inputs import check_positive, check_rows, check_signs, dense, row_costs
 
 MOST_ROWS = 2000
 MOST_CELLS = 2_000_000
@@ -95,7 +94,7 @@ def solve_global(
             f"solve_global takes at most {MOST_ROWS:,} rows and {MOST_CELLS:,} cells, not "
             f"{X.shape[0]:,} × {X.shape[1]:,}. Use RampSVC(kernel='linear')."
         )
-    X = X.toarray() if sp.issparse(X) else X
+    X = dense(X)
     sign, cost = check_signs(y, len(X)), row_costs(C, sample_weight, len(X))
     rows = np.flatnonzero(cost)
     problem = Problem(X[rows], sign[rows], cost[rows], mu)

@@ -107,8 +107,8 @@ class MaxMarginClassifier(BaseSVC):
                 least, most = error.least / unit, error.most / unit
             else:  # the range must suit every binary problem
                 engines.clock.cancelled.clear()
-                lows, highs = zip(*engines.map(workable, pairs, list(map(training.size, pairs))))
-                least, most = max(lows), min(highs)
+                ranges = engines.map(workable, pairs, [training.size(pair) for pair in pairs])
+                least, most = max(low for low, _ in ranges), min(high for _, high in ranges)
         name = "budget" if self.budget_per_row is None else "budget_per_row"
         raise BudgetError(getattr(self, name), least, most, name)
 

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from rampsvm.plots import canvas
 from rampsvm.runtime.arrays import Floats
+from rampsvm.theory.inputs import dense
 
 _GRID = 250
 
@@ -32,6 +33,11 @@ def plot_boundary(
 
     ax = canvas.axes_or_new(ax)
     low, high = canvas.frame(points)
+    if not (
+        ax.get_autoscalex_on() or ax.get_autoscaley_on()
+    ):  # fill the limits that the caller, or a shared axis, has set
+        view = np.array([ax.get_xlim(), ax.get_ylim()])
+        low, high = np.minimum(low, view.min(axis=1)), np.maximum(high, view.max(axis=1))
     mesh = np.meshgrid(*np.linspace(low, high, _GRID).T)
     grid = _as_fitted(model, np.reshape(mesh, (2, -1)).T)
     if len(classes) > 2:
@@ -98,7 +104,7 @@ def _slack_lines(
 ) -> Floats:
     ends = np.full_like(points, np.nan)
     if getattr(model, "kernel", None) == "linear":  # exact, even where the margin is out of view
-        w = np.ravel(model.coef_ @ np.eye(2))
+        w = dense(model.coef_)[0]
         if w.any():
             ends = points + np.outer(sign - score, w / (w @ w))
     else:

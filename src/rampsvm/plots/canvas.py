@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from rampsvm.runtime.arrays import Floats
-from rampsvm.theory.inputs import check_rows
+from rampsvm.theory.inputs import check_rows, dense
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
@@ -31,7 +30,7 @@ def labelled_points(X: Any, y: ArrayLike, n_features: int) -> tuple[Floats, NDAr
     points, labels = check_rows(X, n_features), np.asarray(y)
     if labels.shape != points.shape[:1]:
         raise ValueError(f"y must have shape {points.shape[:1]}, not {labels.shape}.")
-    return points.toarray() if sp.issparse(points) else points, labels
+    return dense(points), labels
 
 
 def frame(points: Floats) -> tuple[Floats, Floats]:

@@ -25,7 +25,7 @@ def plot_plane(
     `margins` adds the planes f = ±1. An `ax` must have been made with `projection="3d"`. The view
     looks almost along the plane, so that the two sides can be told apart.
     """
-    from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+    from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
     points, labels = canvas.labelled_points(X, y, 3)
     ax = canvas.axes_or_new(ax, "3d")
@@ -46,6 +46,7 @@ def plot_plane(
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(low[2], high[2]))
     ax.set_box_aspect((1, 1, 1), zoom=0.88)
     ax.set_proj_type("ortho")
+    ax.locator_params(nbins=4)
     ax.view_init(*_grazing_view(plane.normal * (high - low)))
     canvas.name_axes(ax, X, 3)
     if legend:

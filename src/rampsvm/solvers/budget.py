@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from rampsvm.solvers.hard_margin import TOUCHING, TOUCHING_AT_SIZE, hull_distance
-from rampsvm.solvers.nearest_points import nearest_points, typical_distance
+from rampsvm.solvers.hard_margin import GROWTH, MOST_STEPS, TOUCHING, hull_distance
+from rampsvm.solvers.nearest_points import MOST_SUPPORT, nearest_points, typical_distance
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
 
-_GROWTH = 4.0
-_MOST_STEPS = 40
+_THIN_AT_SIZE = 3e-4  # see `TOUCHING`; beyond this a large kernel problem takes minutes
 _CLOSER = 0.01  # near the root, the tolerance is this fraction of the caller's
 
 
@@ -39,7 +38,7 @@ class BudgetError(ValueError):
                 f"boundary, but from {self.most:.6g} it allows a constant, whose margin is "
                 "unbounded. Try another kernel, or SVC with a cost C."
             )
-        if self.budget >= self.most:
+        if self.budget >= self.least:
             cause = "large: calling every row the larger class is within it, so no margin is widest"
         else:
             cause = "small: no boundary with a margin wide enough to compute has so little slack"
@@ -64,11 +63,11 @@ def solve_budget(solver: Solver, budget: float, tol: float) -> Spent:
     if not solver.rows.class_costs().all():
         return Spent(solver.solve_and_certify(tol), 1.0)
     path = _Path(solver, tol)
-    if budget >= path.most:
+    # The least slack is itself a budget that works, and a solve only comes close to it.
+    allowed = budget * (1 + _CLOSER * tol)
+    if allowed >= path.most:
         raise BudgetError(budget, *workable_budgets(solver, tol))
     with suppress(_CutShort):
-        # The least slack is itself a budget that works, and a solve only comes close to it.
-        allowed = budget * (1 + _CLOSER * tol)
         if (least := path.climb(allowed)) > allowed:
             raise BudgetError(budget, *path.range_from(least))
         path.spend(max(budget, least))
@@ -115,30 +114,34 @@ class _Path:
         rows = self.solver.rows
         return not np.any((rows.alpha >= rows.price) & (rows.price > 0))
 
+    def _is_thin(self) -> bool:
+        """Whether the hulls touch, by a tolerance that this problem can reach in good time."""
+        quick = (
+            self.solver.coef is not None or np.count_nonzero(self.solver.rows.alpha) <= MOST_SUPPORT
+        )
+        return hull_distance(self.solver) <= self.scale * (TOUCHING if quick else _THIN_AT_SIZE)
+
     def range_from(self, least: float) -> tuple[float, float]:
         return self.most if least > self.most * (1 - self.tol) else least, self.most
 
     def climb(self, target: float) -> float:
         """Raise the cost until the slack is within `target` or can fall no more; return it."""
-        # An engine that holds w solves for any C in a few Newton steps; decomposition takes C.
-        thinnest = self.scale * (TOUCHING_AT_SIZE if self.solver.coef is None else TOUCHING)
+        separable = False
         self._visit(self.cost, self.tol)
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_STEPS):
             if target < self.slack < target * (1 + self.tol):
                 self._visit(self.cost, _CLOSER * self.tol)
             if self.slack <= target or self.solver.stopped:
                 break
-            if hull_distance(self.solver) <= thinnest:
-                touching = TOUCHING * self.scale
-                points = nearest_points(
-                    self.solver, scale=self.scale, touching=touching, tol=self.tol
-                )
-                if not points.nearest:
+            if not separable and self._is_thin():
+                separable = nearest_points(
+                    self.solver, scale=self.scale, touching=TOUCHING * self.scale, tol=self.tol
+                ).nearest
+                if not separable:
                     break
                 if target == 0:
                     return 0.0
-                thinnest = 0.0  # separable, so every budget can be met
-            self._visit(self.cost * _GROWTH, self.tol)
+            self._visit(self.cost * GROWTH, self.tol)
         return self.slack
 
     def spend(self, budget: float) -> None:
@@ -159,10 +162,10 @@ class _Path:
                         return 0.0
             return self.slacks[cost] - budget
 
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_STEPS):
             high = best
-            if (over := excess(high / _GROWTH)) > 0:
-                brentq(excess, high / _GROWTH, high, xtol=1e-300, rtol=max(tol / 10, 1e-15))
+            if (over := excess(high / GROWTH)) > 0:
+                brentq(excess, high / GROWTH, high, xtol=1e-300, rtol=max(tol / 10, 1e-15))
             if over >= 0:
                 break
         self._price(best)

@@ -19,9 +19,11 @@ from rampsvm.theory.separability import NotSeparableError
 # The multipliers grow as its inverse square, and beyond it float64 cannot sum them to a score.
 TOUCHING = 1e-6
 # The same where too many rows hold the margin for the active-set method, and the engine decides.
-TOUCHING_AT_SIZE = 1e-4
+# Its work grows as the inverse square too, unless it is a linear engine.
+_TOUCHING_AT_SIZE, _TOUCHING_AT_SIZE_LINEAR = 1e-3, 1e-4
 
-_GROWTH = 4.0
+GROWTH = 4.0  # of the cost, from one solve to the next
+MOST_STEPS = 40
 _ROUGH = 0.25  # any multipliers give points of the hulls, so the climb need not solve closely
 
 
@@ -48,24 +50,28 @@ def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
         if (certificate := solver.certify(tol)).is_kkt:
             return certificate
     else:
-        _refuse_touching(rows, points, TOUCHING_AT_SIZE * scale)
-        if not _climb(solver, scale):
+        touching = scale * (_TOUCHING_AT_SIZE if solver.coef is None else _TOUCHING_AT_SIZE_LINEAR)
+        _refuse_touching(rows, points, touching)
+        if not _climb(solver, scale, touching):
             return solver.certify(tol)
     return solver.solve_and_certify(tol)
 
 
-def _climb(solver: Solver, scale: float) -> bool:
+def _climb(solver: Solver, scale: float, touching: float) -> bool:
     """Raise a finite cost until the classes separate or their hulls meet. False if cut short."""
     rows = solver.rows
     hard = rows.price
-    rows.price = np.where(hard > 0, _GROWTH / scale**2, 0.0)
+    rows.price = np.where(hard > 0, GROWTH / scale**2, 0.0)
     try:
-        while solver.solve(_ROUGH):
+        for _ in range(MOST_STEPS):
+            if not solver.solve(_ROUGH):
+                return False
             if rows.violation[hard > 0].max() < 2 * _ROUGH:
                 return True
-            if hull_distance(solver) <= TOUCHING_AT_SIZE * scale:
-                _refuse_touching(rows, weighted_means(solver), TOUCHING_AT_SIZE * scale)
-            rows.scale_prices(_GROWTH)
+            if hull_distance(solver) <= touching:
+                _refuse_touching(rows, weighted_means(solver), touching)
+            rows.scale_prices(GROWTH)
+        solver.stopped = "stalled"
         return False
     finally:
         rows.price = hard

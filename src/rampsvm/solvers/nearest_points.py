@@ -16,7 +16,7 @@ from rampsvm.solvers.seam import Solver
 from rampsvm.theory.gram import gram_factor
 
 _SAMPLE = 48  # rows of each class to start with, and the fewest to add in a round
-_MOST_SUPPORT = 400
+MOST_SUPPORT = 500
 _MOST_ROUNDS = 100
 _EXACT = 1e-10  # a residual that another round cannot better
 _BLOCK = 2**20  # kernel values held at once
@@ -78,7 +78,7 @@ def nearest_points(solver: Solver, *, scale: float, touching: float, tol: float)
         least_distance = min(least_distance, distance)
         nearest = residual <= (tol / 4 if idle_rounds else _EXACT) or idle_rounds == 3
         points = HullPoints(support, np.abs(signed), distance, nearest)
-        if nearest or len(support) > _MOST_SUPPORT or solver.clock.out_of_time(residual):
+        if nearest or len(support) > MOST_SUPPORT or solver.clock.out_of_time(residual):
             break
 
         ranked = active[np.argsort(np.where(in_support, math.inf, -violation), kind="stable")]

@@ -21,6 +21,7 @@ from rampsvm.theory.inputs import (
     check_positive,
     check_rows,
     check_signs,
+    dense,
     row_costs,
 )
 
@@ -217,14 +218,12 @@ class _Point:
     def _twin_groups(self) -> tuple[Indices, Indices]:
         """The rows near f = ±1, and for each a number that is shared by identical features."""
         rows = np.flatnonzero(np.abs(np.abs(self.score) - 1) <= self.tol + ROUNDING)
-        block = self.X[rows]
-        if sp.issparse(block):
-            block.sum_duplicates()
-            block.eliminate_zeros()
-            keys = [(*row.indices.tolist(), *row.data.tolist()) for row in sp.csr_matrix(block)]
-        else:
-            keys = [tuple(row) for row in block.tolist()]
-        numbers: dict[tuple[float, ...], int] = {}
+        block = sp.csr_array(self.X[rows])
+        block.sum_duplicates()
+        block.eliminate_zeros()
+        spans = map(slice, block.indptr, block.indptr[1:])
+        keys = [(block.indices[span].tobytes(), block.data[span].tobytes()) for span in spans]
+        numbers: dict[tuple[bytes, bytes], int] = {}
         return rows, np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
     def _twin_totals(self, values: Floats) -> tuple[Floats, Floats]:
@@ -247,7 +246,6 @@ def _bands(distance: Floats, widths: Floats) -> Iterator[tuple[Mask, float]]:
 def _coordinates(rows: Matrix, target: Floats) -> tuple[Floats, Floats]:
     """The rows as columns, and the target, in a basis no larger than the number of rows."""
     if rows.shape[1] <= rows.shape[0]:
-        return (rows.toarray() if sp.issparse(rows) else rows).T, target
-    gram = rows @ rows.T
-    columns = gram_factor(gram.toarray() if sp.issparse(gram) else gram)
+        return dense(rows).T, target
+    columns = gram_factor(dense(rows @ rows.T))
     return columns, np.linalg.lstsq(columns.T, rows @ target)[0]

@@ -4,11 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from rampsvm.runtime.arrays import Floats, Indices
-from rampsvm.theory.inputs import check_rows, check_signs
+from rampsvm.theory.inputs import check_rows, check_signs, dense
 
 
 class Hyperplane:
@@ -55,7 +54,7 @@ class Hyperplane:
     def project(self, X: Any) -> Floats:
         """The nearest point of the hyperplane."""
         offset = np.multiply.outer(self.signed_distance(X), self.normal / self.norm)
-        return np.asarray(X.toarray() if sp.issparse(X) else X, dtype=np.float64) - offset
+        return dense(X) - offset
 
     def margin(self, X: Any, y: ArrayLike) -> float:
         """The least of y × signed distance: negative if some row is on the wrong side."""
@@ -73,7 +72,7 @@ class Hyperplane:
 
 def check_linear_function(coef: Any, intercept: ArrayLike, *, name: str) -> tuple[Floats, float]:
     """A copy of w as a vector, and b; also from a binary model's `coef_` and `intercept_`."""
-    weights = np.array(coef.toarray() if sp.issparse(coef) else coef, dtype=np.float64, ndmin=1)
+    weights = np.array(dense(coef), ndmin=1)
     offset = np.asarray(intercept, dtype=np.float64)
     if weights.size != max(weights.shape) or offset.size != 1:
         raise ValueError(

@@ -27,6 +27,10 @@ def check_rows(X: Any, n_features: int | None = None) -> Matrix:
     return X
 
 
+def dense(values: Any) -> Floats:
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values, dtype=np.float64)
+
+
 def check_signs(y: ArrayLike, n_rows: int) -> Floats:
     """Labels as ±1. Of any two other labels the greater is +1, as in scikit-learn."""
     labels = np.asarray(y)
