@@ -5,8 +5,9 @@ raised to stand for all. Rows are in hash order, so that is a fair sample.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +25,11 @@ from rampsvm.solvers.linear.band import (
     Band,
     store_multipliers,
 )
-from rampsvm.solvers.linear.storage import Table, add_rows, sweep_rows
+from rampsvm.solvers.linear.storage import Table, add_rows, score_rows
 from rampsvm.solvers.rows import Rows
 
 _CHUNK = 1 << 15  # rows; fixed, so that sums do not depend on the number of threads
+_CACHE = 1 << 25  # bytes
 _OCTAVES, _LOWEST = 24, -16
 _BINS = np.arange(4 * _OCTAVES)
 DISTANCES = np.ldexp(1.25 + _BINS % 4 / 4, _BINS // 4 + _LOWEST)
@@ -42,7 +44,7 @@ class Block:
     centre: Floats
     workers: Workers
     cost: Floats = field(init=False)
-    move: Floats = field(init=False)  # how far the last sweep moved each score
+    move: Floats = field(init=False)  # how far the last pass moved each score
     chosen: Indices = field(init=False)
     free: Indices = field(init=False)
     band: Band | None = None
@@ -64,15 +66,27 @@ class Survey(NamedTuple):
 
     @classmethod
     def merge(cls, parts: Sequence[Sequence[float]]) -> "Survey":
+        if len(parts) == 1:
+            return cls(*parts[0])
         residuals, *counts = zip(*parts, strict=True)
         return cls(max(residuals), *map(sum, counts))
 
 
+def total(parts: Iterable[Floats]) -> Floats:
+    """The sum, which for a single part is that very array."""
+    return reduce(np.add, parts)
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(at, min(at + _CHUNK, count)) for at in range(0, count, _CHUNK)]
+
+
 def _over_chunks(rows: Rows, fraction: float, work: Callable[[slice], Any]) -> list[Any]:
     count = math.ceil(fraction * len(rows.sign))
-    chunks = [slice(at, min(at + _CHUNK, count)) for at in range(0, max(count, 1), _CHUNK)]
+    if count <= _CHUNK:
+        return [work(slice(0, count))]
     block: Block = rows.engine
-    return block.workers.map(work, chunks)
+    return block.workers.map(work, _chunks(count))
 
 
 def fix_costs(rows: Rows) -> Floats:
@@ -93,21 +107,44 @@ def _count_costs(sign: Floats, cost: Floats, alpha: Floats) -> tuple[float, floa
     return priced, positive, total, held
 
 
-def sweep(rows: Rows, weights: Floats, fraction: float, track: bool) -> Floats:
-    """Score the rows, and sum (αyx, yα, α) over them. `track` notes how far each score moves."""
+def score(rows: Rows, weights: Floats, fraction: float, track: bool) -> None:
+    """Score the rows. `track` notes how far each score moves."""
+    block: Block = rows.engine
+    X, stored = block.X, None
+    if fraction == 1 and not isinstance(X, tuple) and X.nbytes > _CACHE and len(X) < 2 * len(block.index):
+        # Memory gives up its rows twice as fast in the order in which it holds them.
+        stored = np.empty(len(X))
+        block.workers.map(
+            lambda part: score_rows(X, np.arange(part.start, part.stop), block.centre, weights, stored[part]),
+            _chunks(len(X)),
+        )
+
+    def work(part: slice) -> None:
+        scores = rows.score[part]
+        if track:
+            block.move[part] = scores
+        if stored is None:
+            score_rows(X, block.index[part], block.centre, weights, scores)
+        else:
+            stored.take(block.index[part], out=scores, mode="clip")
+        if track:
+            block.move[part] -= scores
+
+    _over_chunks(rows, fraction, work)
+
+
+def pull(rows: Rows, fraction: float) -> Floats:
+    """Sum (αyx, yα, α)."""
     block: Block = rows.engine
 
     def work(part: slice) -> Floats:
-        pull, alpha, score = np.zeros(len(weights) + 1), rows.alpha[part], rows.score[part]
-        if track:
-            block.move[part] = score
-        index = block.index[part]
-        sweep_rows(block.X, index, block.centre, weights, rows.sign[part], alpha, score, pull)
-        if track:
-            block.move[part] -= score
-        return pull
+        sums, support = np.zeros(len(block.centre) + 2), (rows.alpha[part] != 0).nonzero()[0]
+        alpha, index = rows.alpha[part][support], block.index[part][support]
+        add_rows(block.X, index, block.centre, alpha * rows.sign[part][support], sums)
+        sums[-1] = alpha.sum()
+        return sums
 
-    return sum(_over_chunks(rows, fraction, work))  # type: ignore[no-any-return]
+    return total(_over_chunks(rows, fraction, work))
 
 
 def survey(rows: Rows, fraction: float, tol: float) -> Survey:
@@ -120,12 +157,12 @@ def survey(rows: Rows, fraction: float, tol: float) -> Survey:
 
 @compiled_sums
 def _survey(
-    sign: Floats, cost: Floats, alpha: Floats, score: Floats, scale: float, tol: float
+    sign: Floats, cost: Floats, alpha: Floats, scores: Floats, scale: float, tol: float
 ) -> tuple[float, ...]:
     slackness = loss = alpha_sum = free_signs = 0.0
     worst = support = free = inside = violators = switching = 0
     for i in range(len(sign)):
-        limit, u = cost[i] * scale, 1 - sign[i] * score[i]
+        limit, u = cost[i] * scale, 1 - sign[i] * scores[i]
         held = min(alpha[i], limit)
         fault = max(u if held < limit else 0.0, -u if held > 0 else 0.0)
         fault = np.inf if alpha[i] > limit else fault
@@ -153,13 +190,13 @@ def count_near(rows: Rows, fraction: float) -> Floats:
         _count_near(rows.sign[part], rows.engine.cost[part], rows.score[part], counts)
         return counts[:-1]
 
-    return np.cumsum(sum(_over_chunks(rows, fraction, work)), dtype=np.float64)
+    return total(_over_chunks(rows, fraction, work)).cumsum(dtype=np.float64)
 
 
 @compiled_sums
-def _count_near(sign: Floats, cost: Floats, score: Floats, counts: Indices) -> None:
+def _count_near(sign: Floats, cost: Floats, scores: Floats, counts: Indices) -> None:
     for i in range(len(sign)):
-        quarter_octaves = np.float64(abs(1 - sign[i] * score[i])).view(np.int64) >> 50
+        quarter_octaves = np.float64(abs(1 - sign[i] * scores[i])).view(np.int64) >> 50
         place = min(max(quarter_octaves - 4 * (1023 + _LOWEST), 0), len(counts) - 1)
         counts[np.uintp(place)] += cost[i] > 0
 
@@ -175,21 +212,21 @@ def select(
     block: Block = rows.engine
 
     def work(part: slice) -> tuple[Floats, Indices]:
-        pull, alpha = np.zeros(len(block.centre) + 2), rows.alpha[part]
+        change, alpha = np.zeros(len(block.centre) + 2), rows.alpha[part]
         places, gains = np.empty((2, len(alpha) + 1), np.intp), np.empty(len(alpha) + 1)
         lines = rows.sign[part], block.cost[part], alpha, rows.score[part], block.move[part]
-        n_chosen, n_changed, pull[-1] = _select(
+        n_chosen, n_changed, change[-1] = _select(
             *lines, block.index[part], 1 / fraction, start, stiffness, reach, places, gains
         )
-        add_rows(block.X, places[1, :n_changed], block.centre, gains, pull)
-        return pull, places[0, :n_chosen] + part.start
+        add_rows(block.X, places[1, :n_changed], block.centre, gains, change)
+        return change, places[0, :n_chosen] + part.start
 
-    pulls, parts = zip(*_over_chunks(rows, fraction, work), strict=True)
+    changes, parts = zip(*_over_chunks(rows, fraction, work), strict=True)
     block.chosen = chosen = np.concatenate(parts)
     lines = np.empty((7, len(chosen)))
     _gather(chosen, rows.sign, block.cost, rows.alpha, rows.score, block.move, 1 / fraction, lines)
     block.band = Band.of(block.X, block.centre, block.index[chosen], lines, width)
-    return sum(pulls)  # type: ignore[no-any-return]
+    return total(changes)
 
 
 @compiled_sums
@@ -197,7 +234,7 @@ def _select(
     sign: Floats,
     cost: Floats,
     alpha: Floats,
-    score: Floats,
+    scores: Floats,
     move: Floats,
     index: Indices,
     scale: float,
@@ -210,7 +247,7 @@ def _select(
     n_chosen = n_changed = np.uintp(0)
     gained = 0.0
     for i in range(len(sign)):
-        limit, u, old = cost[i] * scale, 1 - sign[i] * score[i], alpha[i]
+        limit, u, old = cost[i] * scale, 1 - sign[i] * scores[i], alpha[i]
         trial = old if start < 0 else min(start, limit / 2) + stiffness * u
         alpha[i] = new = min(max(trial, 0.0), limit)
         settled = ((new == 0) & (u < 0)) | ((new == limit) & (u > 0))
@@ -229,7 +266,7 @@ def _gather(
     sign: Floats,
     cost: Floats,
     alpha: Floats,
-    score: Floats,
+    scores: Floats,
     move: Floats,
     scale: float,
     lines: Floats,
@@ -237,7 +274,7 @@ def _gather(
     for i in range(len(chosen)):
         row = np.uintp(chosen[i])
         lines[SIGN, i], lines[COST, i], lines[ALPHA, i] = sign[row], cost[row] * scale, alpha[row]
-        lines[VIOLATION, i] = lines[ORIGIN, i] = 1 - sign[row] * score[row]
+        lines[VIOLATION, i] = lines[ORIGIN, i] = 1 - sign[row] * scores[row]
         lines[CHANGE, i] = abs(move[row])
 
 

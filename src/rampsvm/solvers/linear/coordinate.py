@@ -11,9 +11,11 @@ from rampsvm.runtime.jit import compiled_sums
 from rampsvm.solvers.linear.solver import NewtonSolver
 from rampsvm.solvers.linear.storage import Table, add_row, add_rows, dot_row, request_row, squared_norm
 from rampsvm.theory.certificate import Stop
-import os
-RHO=float(os.environ.get("RHO",.1)); OM=float(os.environ.get("OM",1))
-_MOST_PASSES = float(os.environ.get("MP",100))  # over the rows; a problem that needs more is one for Newton's method
+
+_PENALTY = 0.02  # the constant column's square, as a share of a row's
+_OVERSHOOT = 1.4  # each step goes this far past its own minimum, which saves a third of the epochs
+# After this many passes over the rows, Newton's method is quicker: with a Gram matrix, and without.
+_MOST_PASSES = 25, 250
 _NUMBERS_PER_CALL = 1e8
 
 
@@ -30,7 +32,7 @@ def _run_epochs(
     weights: Floats,
     penalty: float,
     tol: float,
-    budget: float, om
+    budget: float,
 ) -> tuple[int, int, int, float]:
     """Visit the rows of `order` until none is at fault by `tol`, or `budget` visits are made.
 
@@ -39,12 +41,13 @@ def _run_epochs(
     """
     d, size, visits, epochs = len(centre), len(order), 0, 0
     seed, worst = np.uint64(size), np.inf
-    while worst > tol and visits < budget:
+    reach, last, noise = np.inf, 0.0, 1e-12 * alpha.sum()
+    while worst > tol and visits < budget and size > 0:
         for i in range(size - 1, 0, -1):
             seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = ((seed >> np.uint64(32)) * np.uint64(i + 1)) >> np.uint64(32)
             order[i], order[other] = order[other], order[i]
-        reach, worst, kept = worst, 0.0, 0
+        worst, room, kept = 0.0, 0.0, 0
         for i in range(size):
             request_row(X, index[order[min(i + 2, size - 1)]])
             row = order[i]
@@ -56,13 +59,19 @@ def _run_epochs(
                 worst = max(worst, fault)
                 if norms[row] < 0:
                     norms[row] = squared_norm(X, index[row], centre)
-                alpha[row] = min(max(old + om * u / (norms[row] + penalty), 0.0), cost[row])
+                alpha[row] = min(max(old + _OVERSHOOT * u / (norms[row] + penalty), 0.0), cost[row])
                 change = (alpha[row] - old) * sign[row]
                 add_row(X, index[row], centre, change, weights)
                 weights[d] += (penalty - 1) * change
                 weights[d + 1] += change
-        weights[d] += penalty * weights[d + 1]
-        worst = max(worst, abs(penalty * weights[d + 1]))
+            room += min(alpha[row], cost[row] - alpha[row])
+        imbalance = weights[d + 1]
+        stuck = abs(imbalance) > room + noise  # too much for the free rows to take up
+        if stuck and imbalance * last > last * last / 2:
+            penalty *= 2
+        weights[d] += penalty * imbalance
+        worst, last = max(worst, abs(penalty * imbalance), 2 * tol * stuck), imbalance
+        reach = np.inf if stuck else worst
         visits, epochs, size = visits + size, epochs + 1, kept
     return size, visits, epochs, worst
 
@@ -73,23 +82,23 @@ class CoordinateSolver(NewtonSolver):
     _slow = False
     _norms: Floats | None = None
 
-    def _search(
-        self, tol: float, n_rows: float, n_positive: float, cost: float, held: float
-    ) -> Stop | None:
-        budget, aim = _MOST_PASSES * n_rows, tol
+    def _search(self, tol: float, warm: bool) -> Stop | None:
+        n_rows = self._totals.n_rows
+        budget, aim = _MOST_PASSES[not self._width] * n_rows, tol
         while not self._slow:
             survey = self._survey(1.0, tol)
             if self._is_solved(survey, tol, 0.0):
-                return self._centre_intercept(survey, n_rows, tol)
+                return self._centre_intercept(survey, tol)
             aim *= 0.25 if survey.residual <= tol else 0.8
             work = self.work
             stop = self._visit_rows(aim, budget, min(survey.residual, 1.0))
-            self._sweep()
+            self._score()
+            self._sum_up()
             if stop is not None:
                 return stop
             budget -= self.work - work + n_rows
-            self._slow, held = budget <= 0, self._pull[-1]
-        return super()._search(tol, n_rows, n_positive, cost, held)
+            self._slow, warm = budget <= 0, self._pull[-1] > 0
+        return super()._search(tol, warm)
 
     def _visit_rows(self, tol: float, budget: float, reach: float) -> Stop | None:
         rows, block = self.rows, self.rows.engine
@@ -98,7 +107,8 @@ class CoordinateSolver(NewtonSolver):
             self._norms = np.full(len(alpha), -1.0)
         over = np.flatnonzero(alpha > cost)
         weights = self._pull  # w is Σ αyx here
-        add_rows(block.X, block.index[over], block.centre, ((cost - alpha) * rows.sign)[over] if len(over) else alpha, weights)
+        excess = (alpha[over] - cost[over]) * rows.sign[over]
+        add_rows(block.X, block.index[over], block.centre, -excess, weights)
         alpha[over] = cost[over]
         weights[-2:] = self._weights[-1], weights[-2]
         resting = (alpha == 0) & (violation < -reach) | (alpha == cost) & (violation > reach)
@@ -108,10 +118,10 @@ class CoordinateSolver(NewtonSolver):
         numbers = block.X[0].size / (len(block.X[2]) - 1) * 4 if isinstance(block.X, tuple) else len(weights)
         worst = np.inf
         stop: Stop | None = None
-        while worst > tol and budget > 0 and stop is None:
+        while worst > tol and budget > 0 and len(order) and stop is None:
             visits = min(budget, _NUMBERS_PER_CALL / (numbers + 30), (self.max_iter - self.n_iter) * len(order))
             size, visits, epochs, worst = _run_epochs(
-                *problem, order, weights, RHO * self._spread, tol, float(visits), OM
+                *problem, order, weights, _PENALTY * self._spread, tol, float(visits)
             )
             order, budget = order[:size], budget - visits
             self.work += visits
@@ -129,5 +139,5 @@ class CoordinateSolver(NewtonSolver):
         rows, block = self.rows, self.rows.engine
         room = np.minimum(rows.alpha, block.cost - rows.alpha)
         total = room.sum()
-        if total > abs(weights[-1]):
-            rows.alpha -= rows.sign * room * (weights[-1] / total)
+        if total > 0:
+            rows.alpha -= rows.sign * room * min(max(weights[-1] / total, -1.0), 1.0)

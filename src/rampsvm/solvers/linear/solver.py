@@ -8,7 +8,7 @@ import numpy as np
 from rampsvm.runtime.arrays import Floats
 from rampsvm.runtime.clock import Clock
 from rampsvm.solvers.linear import block
-from rampsvm.solvers.linear.block import DISTANCES, Survey
+from rampsvm.solvers.linear.block import DISTANCES, Survey, total
 from rampsvm.solvers.linear.newton import (
     GAP_SHARE,
     PAUSED,
@@ -28,6 +28,15 @@ _MOST_BANDS = 40
 _NUMBERS_PER_CALL = 2e8  # read or multiplied between two looks at the clock
 
 
+class _Totals(NamedTuple):
+    """Over the rows that have a cost."""
+
+    n_rows: float
+    n_positive: float
+    cost: float
+    alpha: float
+
+
 class _Plan(NamedTuple):
     """How to set out: see `block.select` and `newton.new_course`."""
 
@@ -44,6 +53,7 @@ class NewtonSolver(Solver):
     """
 
     coef: Floats
+    _totals: _Totals
 
     def __init__(self, centre: Floats, spread: float, clock: Clock, max_iter: float) -> None:
         super().__init__(clock, max_iter)
@@ -53,41 +63,62 @@ class NewtonSolver(Solver):
         self._width = len(centre) + 1 if len(centre) <= MOST_FACTORED_COLUMNS else 0
         self._weights = np.zeros(len(centre) + 1)  # w, and the score of the centre
         self._pull = np.zeros(len(centre) + 2)  # Σ αy(x - centre), Σ yα, Σ α
-        self._swept: tuple[Floats, float] = self.coef, self.intercept
+        self._scored: tuple[Floats, float] = self.coef, self.intercept
+        self._drifted = False  # whether `_pull` was kept up by differences
+        self._saved_sums: dict[str, tuple[Floats, Floats]] = {}
 
     def refresh(self, tol: float) -> None:
-        """Every solve ends by scoring all rows from w, so only a changed model needs a pass."""
-        if self._swept[0] is not self.coef or self._swept[1] != self.intercept:
-            self._weights = np.append(self.coef, self.intercept + self.coef @ self._centre)
-            self._sweep()
-            self._swept = self.coef, self.intercept
+        """Every solve ends by scoring all rows from w, so only Σ αyx can have drifted."""
+        self._follow_model()
+        if self._drifted:
+            self._sum_up()
+
+    def _follow_model(self) -> None:
+        if self._scored[0] is not self.coef or self._scored[1] != self.intercept:
+            self._adopt_model()
+            self._score()
+            self._sum_up()
+
+    def _adopt_model(self) -> None:
+        self._weights = np.append(self.coef, self.intercept + self.coef @ self._centre)
+        self._scored = self.coef, self.intercept
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         self.rows.alpha = np.array(alpha, dtype=np.float64)
+        self._sum_up()
         if coef is None:
-            self._sweep()
             coef = self._pull[:-2] + self._pull[-2] * self._centre
         self.coef, self.intercept = np.array(coef, dtype=np.float64), intercept
-        self.refresh(0.0)
+        self._adopt_model()
+        self._score()
+
+    def save(self, name: str) -> None:
+        self._follow_model()
+        super().save(name)
+        self._saved_sums[name] = self._weights.copy(), self._pull.copy()
+
+    def restore(self, name: str) -> None:
+        super().restore(name)
+        self._weights, self._pull = (sums.copy() for sums in self._saved_sums[name])
+        self._scored, self._drifted = (self.coef, self.intercept), True
 
     def _weight_terms(self) -> tuple[float, float]:
         error = self.coef - self._pull[:-2]
         return float(self.coef @ self.coef), math.sqrt(error @ error)
 
     def _minimise(self, tol: float) -> Stop | None:
-        self.refresh(tol)
-        counts = sum(self.each(block.fix_costs), np.zeros(4))
-        stop = self._search(tol, *counts.tolist())
+        self._follow_model()
+        self._totals = _Totals(*total(self.each(block.fix_costs)).tolist())
+        stop = self._search(tol, warm=self._totals.alpha > 0)
         self.coef = self._weights[:-1].copy()
         self.intercept = float(self._weights[-1] - self.coef @ self._centre)
-        self._swept = self.coef, self.intercept
+        self._scored = self.coef, self.intercept
         return stop
 
-    def _search(
-        self, tol: float, n_rows: float, n_positive: float, cost: float, held: float
-    ) -> Stop | None:
-        if held > 0:
-            return self._solve_sample(1.0, n_rows, tol, None)
+    def _search(self, tol: float, warm: bool) -> Stop | None:
+        if warm:
+            return self._solve_sample(1.0, tol, None)
+        n_rows, n_positive, cost, _ = self._totals
         self.each(block.forget)
         self._weights[:], self._pull[:] = 0.0, 0.0
         d, n_rare, fraction = len(self.coef), min(n_positive, n_rows - n_positive), 1.0
@@ -99,38 +130,41 @@ class NewtonSolver(Solver):
         plan = _Plan(-1.0, stiffness, math.inf, math.inf)
         for share, next_share in zip(shares, shares[1:], strict=False):
             # A sample is worth solving only as far as it agrees with the whole.
-            stop = self._solve_sample(share, n_rows, 2 * math.sqrt(d / (n_rows * share)), plan)
+            stop = self._solve_sample(share, 2 * math.sqrt(d / (n_rows * share)), plan)
             if stop in ("max_time", "max_iter"):
                 self.each(block.scale_multipliers, share)
-                self._sweep()
+                self._pull *= share
+                self._score()
                 return stop
             self.each(block.scale_multipliers, 1 / _SAMPLE_RATIO)
-            self._sweep(next_share)
+            self._pull /= _SAMPLE_RATIO
+            self._score(next_share)
             survey = self._survey(next_share, tol)
             crossing = math.sqrt(_SAMPLE_RATIO * d * survey.n_inside)
             plan = self._plan(next_share, survey, crossing, 1.0, afresh=True)
-        return self._solve_sample(1.0, n_rows, tol, plan)
+        return self._solve_sample(1.0, tol, plan)
 
-    def _solve_sample(
-        self, share: float, n_rows: float, tol: float, plan: _Plan | None
-    ) -> Stop | None:
+    def _solve_sample(self, share: float, tol: float, plan: _Plan | None) -> Stop | None:
         """Solve on a band, score every row, and try again if a row outside the band objects."""
         d, caution, reached, stop = len(self.coef), 1.0, 0.0, None
-        for _ in range(_MOST_BANDS):
+        for attempt in range(_MOST_BANDS):
             if plan is None:
                 survey = self._survey(share, tol)
                 if share == 1 and self._is_solved(survey, tol, reached):
-                    return self._centre_intercept(survey, n_rows, tol)
+                    return self._centre_intercept(survey, tol)
                 if stop is not None:
                     return stop
                 crossing = math.sqrt(d * survey.n_violators) + survey.n_switching
                 plan = self._plan(share, survey, crossing, caution, afresh=survey.n_violators > d)
             course = new_course(*plan[1:], caution, tol, exact=share == 1)
-            self._pull += sum(self.each(block.select, share, *plan[:2], plan.limit, self._width))
+            self._pull += total(self.each(block.select, share, *plan[:2], plan.limit, self._width))
+            self._drifted = True
             end, stop = self._descend(course)
             if share < 1 and end != STRAYED:
                 return stop
-            self._sweep(share, track=True)
+            self._score(share, track=True)
+            if attempt > 0:
+                self._sum_up(share)
             plan, caution, reached = None, 1.5 * caution, course.residual * (end == SOLVED)
         return "stalled"
 
@@ -150,7 +184,7 @@ class NewtonSolver(Solver):
         self, share: float, survey: Survey, crossing: float, caution: float, afresh: bool
     ) -> _Plan:
         """Size the band, and the smoothing, for about this many rows `crossing` the margin."""
-        near = sum(self.each(block.count_near, share), np.zeros(len(DISTANCES)))
+        near = total(self.each(block.count_near, share))
         d = len(self.coef)
         counts = crossing + d, caution * (3 * crossing + 4 * d + 100)
         width, reach, limit = (
@@ -189,22 +223,26 @@ class NewtonSolver(Solver):
         self.work += course.work
         return end, "stalled" if end == STALLED else stop
 
-    def _centre_intercept(self, survey: Survey, n_rows: float, tol: float) -> Stop | None:
+    def _centre_intercept(self, survey: Survey, tol: float) -> Stop | None:
         """With no free row the intercept may lie anywhere in an interval: take its midpoint."""
-        if survey.n_free != abs(survey.free_signs) or survey.n_free > len(self.coef) + 1:
+        if survey.n_free != abs(survey.free_signs) or survey.n_free > 3:
             return None
         if survey.n_free > 1 and tol > 1e-9:  # rows of one class may be sharing one row's cost
-            stop = self._solve_sample(1.0, n_rows, 1e-9, None)
+            stop = self._search(1e-9, warm=True)
             return None if self._survey(1.0, tol).residual <= tol else stop
         noise = 1e-10 * survey.alpha_sum / survey.n_support
         if not sum(self.each(block.count_free, noise)):
             shifts = np.array(self.each(block.round_multipliers, noise))
             self._weights[-1] += (shifts[:, 0].max() + shifts[:, 1].min()) / 2
-            self._sweep()
+            self._score()
+            self._drifted = True
         return None
 
-    def _sweep(self, share: float = 1.0, track: bool = False) -> None:
-        self._pull = sum(self.each(block.sweep, self._weights, share, track))  # type: ignore[assignment]
+    def _score(self, share: float = 1.0, track: bool = False) -> None:
+        self.each(block.score, self._weights, share, track)
+
+    def _sum_up(self, share: float = 1.0) -> None:
+        self._pull, self._drifted = total(self.each(block.pull, share)), False
 
     def _survey(self, share: float, tol: float) -> Survey:
         return Survey.merge(self.each(block.survey, share, tol))

@@ -8,6 +8,7 @@ import numpy as np
 
 from rampsvm.runtime.arrays import Floats
 from rampsvm.solvers.linear import band as local
+from rampsvm.solvers.linear.block import total
 from rampsvm.solvers.linear.newton import newton_direction
 from rampsvm.solvers.linear.storage import add_rows, score_rows
 from rampsvm.solvers.rows import Rows
@@ -37,23 +38,23 @@ class SpreadBand:
     def review(self, *arguments: Any) -> tuple[float, ...]:
         return self._accumulate(local.review, arguments[:-1], arguments[-1])
 
-    def _accumulate(self, kernel: Any, arguments: Any, total: Floats) -> tuple[float, ...]:
-        figures, vectors = zip(*self._each(_collect, kernel, arguments, len(total)), strict=True)
-        total += sum(vectors)
-        violations, *sums = zip(*figures, strict=True)
-        return max(violations), *map(sum, sums)
+    def _accumulate(self, kernel: Any, arguments: Any, sums: Floats) -> tuple[float, ...]:
+        figures, vectors = zip(*self._each(_collect, kernel, arguments, len(sums)), strict=True)
+        sums += total(vectors)
+        violations, *counts = zip(*figures, strict=True)
+        return max(violations), *map(sum, counts)
 
     def find_direction(self, stiffness: float, gradient: Floats, direction: Floats) -> None:
         if self._has_gram:
-            newton_direction(sum(self._each(_gram)), stiffness, gradient, direction)  # type: ignore[arg-type]
+            newton_direction(total(self._each(_gram)), stiffness, gradient, direction)
         else:
             direction[:] = self._conjugate_gradients(stiffness, -gradient)
 
     def _conjugate_gradients(self, stiffness: float, target: Floats) -> Floats:
         """Solve for w with the intercept eliminated, which centres the free rows."""
-        total = sum(self._each(_list_free), np.zeros(len(target)))
-        count = max(total[-1], 1.0)
-        mean = total[:-1] / count
+        sums = total(self._each(_list_free))
+        count = max(sums[-1], 1.0)
+        mean = sums[:-1] / count
         residual = target[:-1] - mean * target[-1]
         solution, search = np.zeros(len(mean)), residual.copy()
         size = residual @ residual
@@ -61,7 +62,7 @@ class SpreadBand:
         for _ in range(_MOST_CONJUGATE_STEPS):
             if not enough < size < math.inf:
                 break
-            bent = sum(self._each(_bend, np.append(search, -(mean @ search))), np.zeros(len(target)))
+            bent = total(self._each(_bend, np.append(search, -(mean @ search))))
             image = search + stiffness * bent[:-1]
             length = size / (search @ image)
             solution += length * search
@@ -78,8 +79,8 @@ def _ask(rows: Rows, kernel: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _collect(rows: Rows, kernel: Callable[..., Any], arguments: Any, size: int) -> Any:
-    total = np.zeros(size)
-    return kernel(rows.engine.band, *arguments, total), total
+    sums = np.zeros(size)
+    return kernel(rows.engine.band, *arguments, sums), sums
 
 
 def _gram(rows: Rows) -> Floats:
@@ -94,15 +95,15 @@ def _list_free(rows: Rows) -> Floats:
     active = band.active[:, : band.n_active[0]]
     free = np.flatnonzero((active[local.ALPHA] > 0) & (active[local.ALPHA] < active[local.COST]))
     rows.engine.free = index = band.places[local.IN_TABLE, free]
-    total = np.zeros(len(band.centre) + 1)
-    add_rows(band.X, index, band.centre, np.ones(len(index)), total)
-    return total
+    sums = np.zeros(len(band.centre) + 1)
+    add_rows(band.X, index, band.centre, np.ones(len(index)), sums)
+    return sums
 
 
 def _bend(rows: Rows, vector: Floats) -> Floats:
     """The free rows' Gram matrix times a vector."""
     block = rows.engine
-    scores, total = np.empty(len(block.free)), np.zeros(len(vector))
+    scores, sums = np.empty(len(block.free)), np.zeros(len(vector))
     score_rows(block.X, block.free, block.centre, vector, scores)
-    add_rows(block.X, block.free, block.centre, scores, total)
-    return total
+    add_rows(block.X, block.free, block.centre, scores, sums)
+    return sums

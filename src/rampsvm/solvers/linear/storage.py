@@ -1,7 +1,7 @@
 """A few operations on one row, for dense and CSR matrices alike, and the passes built on them.
 
 A row is read as (x - centre, 1), so that the intercept is one more weight and an offset costs no
-digits. Sparse rows are not centred. Sums are float64 whatever the matrix holds.
+digits. A sparse table holds its rows already centred. Sums are float64 whatever the matrix holds.
 """
 
 from typing import Any, TypeAlias
@@ -13,28 +13,22 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.kernels.distinct import read_only
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
 from rampsvm.runtime.jit import compiled_sums
 from rampsvm.solvers.linear.lapack import add_products
 
 Table: TypeAlias = Any  # a dense array, or the (data, indices, indptr) of a CSR matrix
 
-AHEAD = 8  # rows are visited in hash order, so each is requested this many rows early
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "forceinline": True}
+AHEAD = 20  # rows are visited in hash order, so each is requested this many rows early
 
 
 def as_table(X: Matrix) -> Table:
     """Read-only views, so that writable and read-only input share their compiled code."""
     if sp.issparse(X):
         unsigned = X.indices.view(f"u{X.indices.itemsize}")  # spares the test for negative indices
-        return _read_only(X.data), _read_only(unsigned), _read_only(X.indptr)
-    return _read_only(X)
-
-
-def _read_only(array: Any) -> Any:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+        return read_only(X.data), read_only(unsigned), read_only(X.indptr)
+    return read_only(X)
 
 
 @intrinsic
@@ -54,10 +48,14 @@ def _by_storage(dense: Any, sparse: Any) -> Any:
     def operation(X: Table, *arguments: Any) -> Any:
         return (sparse if isinstance(X, tuple) else dense)(X, *arguments)
 
-    @overload(operation, jit_options=_OPTIONS, strict=False)
-    def _(X: Any, *arguments: Any) -> Any:
-        return dense if isinstance(X, types.Array) else sparse
-
+    # Reordering lets dense sums vectorise; on sparse rows it would only buy slow gathers.
+    options = {"error_model": "numpy", "forceinline": True}
+    overload(operation, {**options, "fastmath": {"reassoc", "contract", "nsz"}}, strict=False)(
+        lambda X, *_: dense if isinstance(X, types.Array) else None
+    )
+    overload(operation, {**options, "fastmath": {"contract"}}, strict=False)(
+        lambda X, *_: None if isinstance(X, types.Array) else sparse
+    )
     return operation
 
 
@@ -83,10 +81,15 @@ def _dense_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
 
 def _sparse_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
     data, columns, starts = X
-    total = 0.0
-    for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-        total += data[k] * weights[columns[k]]
-    return float(total + weights[len(centre)])
+    k, stop, one = np.uintp(starts[row]), np.uintp(starts[row + 1]), np.uintp(1)
+    even, odd = weights[len(centre)], 0.0
+    while k + one < stop:
+        even += data[k] * weights[columns[k]]
+        odd += data[k + one] * weights[columns[k + one]]
+        k += one + one
+    if k < stop:
+        even += data[k] * weights[columns[k]]
+    return float(even + odd)
 
 
 def _dense_add(X: Table, row: int, centre: Floats, factor: float, total: Floats) -> None:
@@ -165,28 +168,33 @@ def add_rows(X: Table, index: Indices, centre: Floats, factors: Floats, total: F
 
 
 @compiled_sums
-def sweep_rows(
-    X: Table,
-    index: Indices,
-    centre: Floats,
-    weights: Floats,
-    sign: Floats,
-    alpha: Floats,
-    score: Floats,
-    total: Floats,
-) -> None:
-    """Write each row's score and add αy times the row to `total`, reading the row once."""
-    alpha_sum = 0.0
-    for i in range(len(index)):
-        request_row(X, index[min(i + AHEAD, len(index) - 1)])
-        score[i] = dot_row(X, index[i], centre, weights)
-        if alpha[i] != 0:
-            add_row(X, index[i], centre, alpha[i] * sign[i], total)
-            alpha_sum += alpha[i]
-    total[len(total) - 1] += alpha_sum
-
-
-@compiled_sums
 def squared_norms(X: Table, index: Indices, centre: Floats, norms: Floats) -> None:
     for i in range(len(index)):
         norms[i] = squared_norm(X, index[i], centre)
+
+
+def compress(X: Reals, index: Indices, centre: Floats, most: int) -> Table | None:
+    """These rows less `centre` as a CSR table, unless that takes more than `most` entries."""
+    room = most + X.shape[1]
+    data, columns = np.empty(room), np.empty(room, np.uint32)
+    starts = np.zeros(len(index) + 1, np.int32)
+    if room >= 2**31 or not _compress(X, index, centre, most, data, columns, starts):
+        return None
+    return read_only(data[: starts[-1]]), read_only(columns[: starts[-1]]), read_only(starts)
+
+
+@compiled_sums
+def _compress(
+    X: Reals, index: Indices, centre: Floats, most: int, data: Floats, columns: Any, starts: Any
+) -> bool:
+    count = np.uintp(0)
+    for i in range(len(index)):
+        request_row(X, index[min(i + 4, len(index) - 1)])
+        row = np.uintp(index[i])
+        for j in range(X.shape[1]):
+            data[count], columns[count] = X[row, j] - centre[j], j
+            count += np.uintp(X[row, j] != centre[j])
+        starts[i + 1] = count
+        if count > most:
+            return False
+    return True
