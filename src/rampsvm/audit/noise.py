@@ -1,0 +1,142 @@
+"""Telling wrong labels from classes that overlap.
+
+Where two classes overlap, the other label thins out with depth into a class. Wrong labels do not:
+they leave a floor. The floors give the rate at which each class is recorded as each other, and
+Bayes' rule then gives each row's true class.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from rampsvm.estimators.softmax import fit_softmax, softmax
+from rampsvm.runtime.arrays import Floats, Indices, Mask
+
+# The share of one label among two is fitted as a sigmoid between two floors, over this grid.
+_FLOORS = np.array([0.02, 0.2, 0.5, 1, 2, 3.5, 5.5, 8, 11, 15, 20, 27, 36]) / 100
+_STEEPNESS = 0.75 * 1.4 ** np.arange(7)
+_CENTRES = 0.8 * np.sinh(np.linspace(-2, 2, 21))
+_DEPTHS = 0.8 * np.sinh(np.linspace(-3.2, 3.2, 41))  # log-odds between the two classes
+
+_MOST_WITNESSES = 3000  # the sigmoid is too rough a model to be believed beyond this many rows
+_RAISED_SHARES = (0.02, 0.1, 0.3)  # of the directions whose floor is above the common one
+_PAIRS_AT_ONCE = 64
+Q = dict(clean=0.15, power=0.5, ridge=0.1)
+
+# A class is judged if this many of its rows, and this share, are recognised when held out.
+_LEAST_RECOGNISED, _LEAST_SHARE_RECOGNISED = 3, 0.05
+_BENEFIT_OF_DOUBT = 0.05  # the share of any other class that may be taken for wrong labels
+
+
+class Verdict(NamedTuple):
+    chances: Floats  # by row, of each true class
+    noise_rates: Floats  # by true class, of each label
+    judged: Mask  # by class
+
+
+def weigh_labels(evidence: Floats, labels: Indices) -> Verdict:
+    """`evidence` is by kind, row and class, and must not depend on the row's own label."""
+    n_classes = evidence.shape[2]
+    slopes, biases = fit_softmax(evidence, labels, np.ones(len(labels)))
+    logits = np.tensordot(slopes, evidence, 1) + biases
+    sizes = np.bincount(labels, minlength=n_classes)
+    recognised = np.bincount(labels[logits.argmax(axis=1) == labels], minlength=n_classes)
+    judged = recognised >= np.maximum(_LEAST_RECOGNISED, _LEAST_SHARE_RECOGNISED * sizes)
+
+    odds = _odds_of_mistakes(_floor_likelihoods(logits, labels), n_classes)
+    # A class that the models never find would be explained away as the others' floor.
+    odds *= np.where(judged, 1.0, np.minimum(_BENEFIT_OF_DOUBT * sizes / (sizes @ odds), 1.0))
+    odds += np.eye(n_classes)
+    rates = odds / odds.sum(axis=1, keepdims=True)
+    chances = _true_classes(evidence, slopes, biases, rates.T[labels]) * rates.T[labels]
+    return Verdict(chances / chances.sum(axis=1, keepdims=True), rates, judged)
+
+
+@cache
+def _log_chances() -> Any:
+    """Of the first label at each depth and then of the second, under each curve of the grid."""
+    rise = expit(_STEEPNESS[:, None] * (_DEPTHS[:, None, None] - _CENTRES)).astype(np.float32)
+    rise, floors = rise.reshape(len(_DEPTHS), 1, 1, -1), _FLOORS.astype(np.float32)
+    first = rise * (1 - floors[:, None, None]) + (1 - rise) * floors[:, None]
+    return np.log(np.concatenate([first, 1 - first]).reshape(2 * len(_DEPTHS), -1))
+
+
+def _floor_likelihoods(logits: Floats, labels: Indices) -> Floats:
+    """By pair of classes, the floor in the first and the floor in the second, up to a factor."""
+    n_classes, n_depths = logits.shape[1], len(_DEPTHS)
+    own, best = logits[np.arange(len(labels)), labels], logits.argmax(axis=1)
+    edges = (_DEPTHS[1:] + _DEPTHS[:-1]) / 2
+    counts = np.zeros((n_classes, n_classes, n_depths))  # by label, rival and depth
+    for rival in range(n_classes):
+        rows = (best == labels) | (best == rival)  # the rest seem to be of a third class
+        depths = np.searchsorted(edges, (own - logits[:, rival])[rows])
+        np.add.at(counts[:, rival], (labels[rows], depths), 1.0)
+    first, second = np.triu_indices(n_classes, 1)
+    pairs = np.hstack([counts[first, second], counts[second, first, ::-1]])
+    pairs *= _MOST_WITNESSES / np.maximum(pairs.sum(axis=1, keepdims=True), _MOST_WITNESSES)
+    likelihoods = []
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        logs = pairs[start : start + _PAIRS_AT_ONCE].astype(np.float32) @ _log_chances()
+        logs -= logs.max(axis=1, keepdims=True)
+        by_curve = np.exp(np.maximum(logs, -80, out=logs), out=logs)
+        likelihoods.append(by_curve.reshape(len(logs), len(_FLOORS), len(_FLOORS), -1).sum(axis=3))
+    return np.concatenate(likelihoods, dtype=np.float64)
+
+
+def _hypotheses() -> tuple[Floats, Floats]:
+    """Priors for a floor, and the belief in each: most floors share a level, and some are higher."""
+    priors, beliefs = [], []
+    levels = _FLOORS[:-1] ** Q["power"]
+    levels = (1 - Q["clean"]) * levels / levels.sum()
+    levels[0] += Q["clean"]
+    for level, belief in enumerate(levels):
+        higher = np.where(np.arange(len(_FLOORS)) > level, _FLOORS, 0.0)
+        for share in _RAISED_SHARES:
+            priors.append(share * higher / higher.sum())
+            priors[-1][level] = 1 - share
+            beliefs.append(belief)
+    return np.array(priors), np.array(beliefs)
+
+
+def _odds_of_mistakes(likelihoods: Floats, n_classes: int) -> Floats:
+    """By true class, the posterior mean odds of each wrong label against the right one."""
+    priors, beliefs = _hypotheses()
+    in_first = (likelihoods @ priors.T) * priors.T  # by pair, floor and hypothesis
+    in_second = (likelihoods.transpose(0, 2, 1) @ priors.T) * priors.T
+    totals = in_first.sum(axis=1)
+    beliefs = softmax((np.log(totals).sum(axis=0) + np.log(beliefs))[None])[0]
+    odds, floor_odds = np.zeros((n_classes, n_classes)), _FLOORS / (1 - _FLOORS)
+    first, second = np.triu_indices(n_classes, 1)
+    odds[first, second] = (floor_odds @ in_first / totals) @ beliefs
+    odds[second, first] = (floor_odds @ in_second / totals) @ beliefs
+    return odds
+
+
+def _true_classes(evidence: Floats, slopes: Floats, biases: Floats, recorded: Floats) -> Floats:
+    """Refit the softmax to the classes behind the labels, and return its chances.
+
+    `recorded` is, by row, each class's chance of getting that row's label.
+    """
+    n_kinds = len(evidence)
+    centres = evidence.mean(axis=1)
+    centred = evidence - centres[:, None]
+    spreads = centred.std(axis=(1, 2)) + 1e-9
+    flat = (centred / spreads[:, None, None]).reshape(n_kinds, -1)
+    start = np.append(slopes * spreads, biases + slopes @ centres)
+
+    def chances(point: Floats) -> Floats:
+        return softmax((point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:])
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        before = chances(point)
+        after = before * recorded
+        total = after.sum(axis=1, keepdims=True)
+        excess, away = before - after / total, point - start
+        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=0)) + Q["ridge"] * away
+        return float(Q["ridge"] * away @ away / 2 - np.log(total).sum()), gradient
+
+    bounds = [(0, None)] * n_kinds + [(None, None)] * len(biases)
+    return chances(minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x)
