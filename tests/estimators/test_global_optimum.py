@@ -9,7 +9,7 @@ from ramp_oracles import global_minimum, linear_hinge, noisy_blobs, ramp_objecti
 from shared_data import data_path
 
 from rampsvm import RampSVC, solve_global
-from rampsvm.solvers.mixed_integer import Point, Problem, branch_and_bound
+from rampsvm.solvers.mixed_integer import Point, Problem, branch_and_bound, pairing_bound
 
 pytest.importorskip("pyscipopt")
 
@@ -39,6 +39,7 @@ def test_matches_enumeration(seed):
     point, bound = branch_and_bound(
         problem, start, lambda c: Point(*linear_hinge(X[c > 0], y[c > 0], c[c > 0])[:2]), np.inf
     )
+    assert 0 < pairing_bound(problem, least) <= least
     assert least * (1 - 1e-5) <= bound <= least * (1 + 1e-7)
     assert problem.objective(point) == pytest.approx(least, rel=1e-5)
 
@@ -70,9 +71,16 @@ def test_a_time_limit_leaves_an_honest_gap():
     X, y = noisy_blobs(0, n=400, d=5, flips=0.2)
     start = RampSVC(kernel="linear").fit(X, y).certificate_.objective
     best = solve_global(X, y, max_time=1)
-    assert 0 <= best.lower_bound < best.objective <= start * 1.001
+    assert 0 < best.lower_bound < best.objective <= start * 1.001
     assert not best.is_optimal
     assert "at least" in str(best)
+
+
+def test_a_minimum_that_costs_less_than_one_outlier_needs_no_search():
+    X, y = noisy_blobs(0, n=300, d=600)
+    best = solve_global(X, y, max_time=None)
+    assert best.is_optimal
+    assert best.objective == pytest.approx(hinge_optimum(X @ X.T, y, 1), rel=1e-5)
 
 
 def test_hinge_loss_is_proved_by_its_dual():

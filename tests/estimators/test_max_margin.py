@@ -213,12 +213,28 @@ def test_budget_per_row_can_be_tuned():
     assert search.fit(X, y).best_score_ > 0.85
 
 
-def test_a_search_that_is_cut_short_says_so():
-    with pytest.warns(ConvergenceWarning):
-        model = MaxMarginClassifier(budget=100, kernel="rbf", max_iter=5).fit(
-            *noisy_blobs(0, n=200)
-        )
-    assert model.certificate_.status == "max_iter"
+def test_a_search_that_is_cut_short_anywhere_claims_nothing():
+    X, y = noisy_blobs(0, n=100)
+    whole = MaxMarginClassifier(budget=50, kernel="rbf").fit(X, y)
+    for max_iter in np.linspace(1, 0.9 * whole.n_iter_[0], 15, dtype=int):
+        with pytest.warns(ConvergenceWarning):
+            model = MaxMarginClassifier(budget=50, kernel="rbf", max_iter=max_iter).fit(X, y)
+        assert model.certificate_.status == "max_iter"
+
+
+def test_the_range_suits_every_pair_of_classes():
+    X, y = load_iris(return_X_y=True)
+    X, y = X[40:], y[40:]
+    with pytest.raises(ValueError, match="too large") as raised:
+        MaxMarginClassifier(budget=30).fit(X, y)
+    expected = least_slack(X[10:], 2.0 * y[10:] - 3), 20
+    assert (raised.value.least, raised.value.most) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("budget", [0, 20])
+def test_an_indefinite_kernel_is_refused(budget):
+    with pytest.raises(ValueError, match="positive semidefinite"):
+        MaxMarginClassifier(budget=budget, kernel="sigmoid").fit(*noisy_blobs(0))
 
 
 @pytest.mark.parametrize(

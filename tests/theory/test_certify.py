@@ -5,7 +5,7 @@ from oracles import hinge_optimum
 from ramp_oracles import drop_until_stable, linear_hinge, noisy_blobs, ramp_objective
 from sklearn.svm import SVC, LinearSVC
 
-from rampsvm import certify
+from rampsvm import RampSVC, certify
 from rampsvm.theory.certify import recover_multipliers
 
 
@@ -30,6 +30,22 @@ def test_recovers_the_multipliers_of_a_qp_solver(d, offset):
     point = (X + offset, y, w, b - offset * w.sum())
     np.testing.assert_allclose(recover_multipliers(*point, C=0.05), alpha, atol=1e-6)
     assert certify(*point, C=0.05, multipliers=alpha).is_p_stationary
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("tied", [False, True])
+def test_agrees_with_a_fits_own_certificate(seed, tied):
+    X, y = noisy_blobs(seed, 150, 3)
+    X = np.round(X) if tied else X
+    model = RampSVC(kernel="linear", tol=1e-7).fit(X, y)
+    own, found = model.certificate_, certify(X, y, model.coef_, model.intercept_, tol=1e-6)
+    assert found.is_kkt
+    assert found.is_local_minimum >= own.is_local_minimum
+    assert (found.objective, found.margin) == pytest.approx((own.objective, own.margin))
+    roles = model.roles(X, y)
+    given = certify(X, y, model.coef_, model.intercept_, multipliers=roles.multiplier, tol=1e-6)
+    assert (given.status, given.max_step) == (own.status, pytest.approx(own.max_step, rel=1e-3))
+    assert np.flatnonzero(roles.role == "outlier").tolist() == model.outliers_.tolist()
 
 
 def test_a_penalised_intercept_is_found_out():

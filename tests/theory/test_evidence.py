@@ -29,6 +29,15 @@ def test_blocks_merge_into_the_evidence_of_all_rows(mu):
         np.testing.assert_allclose(merged, whole)
 
 
+def test_twins_and_row_numbers_reach_across_many_rows():
+    score, sign, alpha = np.full(50_000, 3.0), np.ones(50_000), np.zeros(50_000)
+    cost, twin = np.ones(50_000), np.full(50_000, -1)
+    score[[7, 40_000, 45_000]], sign[[40_000, 45_000]], twin[[7, 40_000]] = 1, -1, (40_000, 7)
+    found = examine(score, sign, alpha, cost, mu=2, tol=1e-3, twin=twin, share=cost, first_row=100)
+    assert found.kink_rows.tolist() == [40_100, 45_100]
+    assert found.unexplained_kink_rows.tolist() == [45_100]
+
+
 def test_a_nan_score_in_any_block_fails_the_whole():
     ones = np.ones(1)
     blocks = [examine(s * ones, ones, 0 * ones, ones, mu=2, tol=1e-3) for s in (5, np.nan)]

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +13,14 @@ from numpy.typing import ArrayLike
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.estimators.svc import SVC
 from rampsvm.runtime.arrays import Floats, Indices
-from rampsvm.solvers.mixed_integer import GAP, Point, Problem, branch_and_bound, require_scip
+from rampsvm.solvers.mixed_integer import (
+    GAP,
+    Point,
+    Problem,
+    branch_and_bound,
+    pairing_bound,
+    require_scip,
+)
 from rampsvm.theory.certificate import Certificate
 from rampsvm.theory.certify import certify
 from rampsvm.theory.hyperplane import Hyperplane
@@ -61,7 +69,7 @@ class GlobalSolution:
             return f"The global minimum, proved: objective {self.objective:.6g}."
         return (
             f"The best found: objective {self.objective:.6g}. The global minimum is at least "
-            f"{self.lower_bound:.6g}, which leaves a gap of {100 * self.gap:.2g}%."
+            f"{self.lower_bound:.6g}, which leaves a gap of {100 * self.gap:.3g}%."
         )
 
 
@@ -102,19 +110,7 @@ def solve_global(
         raise ValueError("y must hold two classes among the rows of positive weight, not 1.")
     require_scip()
 
-    def fit(model: SVC | RampSVC, costs: Floats) -> Point:
-        model.fit(problem.X, problem.sign, sample_weight=costs)
-        # At a large C it pays to lift the rows that the tolerance left just short of the margin.
-        points = (Point(k * model.coef_[0], k * model.intercept_[0]) for k in (1, 1 + _TOL))
-        return min(points, key=problem.objective)
-
-    start = RampSVC(kernel="linear", mu=mu, tol=_TOL, max_time=max_time)
-    best = fit(start, problem.cost)
-    if mu == math.inf:  # convex, so the dual is the proof
-        bound = max(start.certificate_.objective - start.certificate_.gap, 0.0)
-    else:
-        hinge = partial(fit, SVC(kernel="linear", tol=_TOL))
-        best, bound = branch_and_bound(problem, best, hinge, deadline)
+    best, bound = _search(problem, max_time, deadline)
     objective = problem.objective(best)
     return GlobalSolution(
         coef=best.coef,
@@ -124,3 +120,26 @@ def solve_global(
         outliers=rows[problem.violation(best) > mu + _TOL],
         certificate=certify(X, sign, *best, mu=mu, sample_weight=cost, tol=100 * _TOL),
     )
+
+
+def _search(problem: Problem, max_time: float | None, deadline: float) -> tuple[Point, float]:
+    def fit(model: SVC | RampSVC, costs: Floats) -> Point:
+        # These fits are only candidates: the result has its own certificate.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            model.fit(problem.X, problem.sign, sample_weight=costs)
+        # At a large C it pays to lift the rows that the tolerance left just short of the margin.
+        points = (Point(k * model.coef_[0], k * model.intercept_[0]) for k in (1, 1 + _TOL))
+        return min(points, key=problem.objective)
+
+    hinge = SVC(kernel="linear", tol=_TOL, max_time=max_time)
+    ramp = RampSVC(kernel="linear", mu=problem.mu, tol=_TOL, max_time=max_time)
+    best = min((fit(model, problem.cost) for model in (ramp, hinge)), key=problem.objective)
+    known = problem.objective(best)
+
+    # A solution either pays for an outlier, or has its hinge loss, which the dual bounds.
+    dual = hinge.certificate_.objective - hinge.certificate_.gap
+    bound = max(min(dual, problem.mu * problem.cost.min()), pairing_bound(problem, known))
+    if bound >= known * (1 - GAP) or problem.mu == math.inf or time.monotonic() > deadline:
+        return best, bound
+    best, searched = branch_and_bound(problem, best, partial(fit, hinge), deadline)
+    return best, max(bound, searched)

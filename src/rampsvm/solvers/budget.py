@@ -6,6 +6,7 @@ and piecewise linear in C, and falls as C rises, so a warm-started root search f
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
@@ -67,10 +68,21 @@ def solve_budget(solver: Solver, budget: float, tol: float) -> Spent:
     allowed = budget * (1 + _CLOSER * tol)
     if allowed >= path.most:
         raise BudgetError(budget, *workable_budgets(solver, tol))
-    with suppress(_CutShort):
+    try:
         if (least := path.climb(allowed)) > allowed:
             raise BudgetError(budget, *path.range_from(least))
         path.spend(max(budget, least))
+    except _CutShort:
+        # The point may well be optimal for the cost that was being tried, but not for the budget.
+        unproved = replace(
+            solver.certify(tol),
+            status=solver.stopped or "stalled",
+            is_kkt=False,
+            is_p_stationary=False,
+            is_local_minimum=False,
+            max_step=0.0,
+        )
+        return Spent(unproved, path.cost)
     return Spent(solver.certify(tol), path.cost)
 
 
@@ -165,7 +177,9 @@ class _Path:
         for _ in range(MOST_STEPS):
             high = best
             if (over := excess(high / GROWTH)) > 0:
-                brentq(excess, high / GROWTH, high, xtol=1e-300, rtol=max(tol / 10, 1e-15))
+                brentq(
+                    excess, high / GROWTH, high, xtol=1e-300, rtol=max(tol / 10, 1e-15), disp=False
+                )
             if over >= 0:
                 break
         self._price(best)

@@ -32,11 +32,6 @@ def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
     rows = solver.rows
     if not rows.class_costs().all():
         return solver.solve_and_certify(tol)
-    if solver.definite is False:
-        raise ValueError(
-            "A hard margin needs a positive semidefinite kernel, and this one is not. "
-            "Use a finite C or another kernel."
-        )
     _refuse_twins(rows)
 
     scale = typical_distance(solver)

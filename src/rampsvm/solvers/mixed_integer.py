@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from rampsvm.runtime.arrays import Floats
@@ -39,7 +40,7 @@ class Problem(NamedTuple):
     X: Floats
     sign: Floats
     cost: Floats  # positive and finite
-    mu: float  # finite
+    mu: float
 
     def violation(self, point: Point) -> Floats:
         return 1.0 - self.sign * (self.X @ point.coef + point.intercept)
@@ -70,6 +71,20 @@ class _Limits(NamedTuple):
             farthest[members] = cdist(X[members], X[members]).max(axis=1)
         intercept = max(1.0, mu - 1) + norm * np.linalg.norm(X, axis=1).max()
         return cls(norm, intercept, norm * farthest)
+
+
+def pairing_bound(problem: Problem, known: float) -> float:
+    """A lower bound that needs no search, from disjoint pairs of near rows with opposite labels.
+
+    A pair's violations sum to at least 2 - |w|·distance, and the loss is subadditive.
+    """
+    X, sign, cost, mu = problem
+    distances = cdist(X[sign > 0], X[sign < 0])
+    left, right = linear_sum_assignment(np.sqrt(distances))  # the root favours the nearest pairs
+    price = np.minimum(cost[sign > 0][left], cost[sign < 0][right])
+    norms = np.linspace(0, 1, 1001) ** 2 * math.sqrt(2 * known)
+    losses = ramp_loss(2 - np.outer(norms, distances[left, right]), mu=mu) @ price
+    return float((norms[:-1] ** 2 / 2 + losses[1:]).min())  # each interval of |w| at its best
 
 
 def require_scip() -> Any:

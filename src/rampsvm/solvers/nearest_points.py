@@ -33,6 +33,11 @@ class HullPoints(NamedTuple):
 
 def typical_distance(solver: Solver) -> float:
     """The median distance in feature space between distinct rows of a sample of both classes."""
+    if solver.definite is False:
+        raise ValueError(
+            "A margin is a distance only under a positive semidefinite kernel, and this one is "
+            "not. Use another kernel, or SVC with a finite C."
+        )
     sample = _sample(solver)
     gram = solver.inner_products(sample, sample)
     squares = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram

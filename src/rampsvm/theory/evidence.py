@@ -9,6 +9,7 @@ import numpy as np
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 
 ROUNDING = 1e-11  # how close to the kink float64 itself can leave a row that is on it
+_BLOCK = 12_000  # rows at a time, so that the temporaries stay in the cache
 
 
 class Evidence(NamedTuple):
@@ -97,7 +98,35 @@ def examine(
     for several merged ones, `share` is the largest fraction of its cost that one of them has.
     Rows are numbered from `first_row`.
     """
-    margin = sign * score
+    blocks = []
+    for start in range(0, len(score) or 1, _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        part = share[rows] if isinstance(share, np.ndarray) else share
+        margin = sign[rows] * score[rows]
+        blocks.append(
+            _examine_block(
+                margin, sign[rows], alpha[rows], cost[rows], part, mu, tol, first_row + start
+            )
+        )
+    evidence = Evidence.merge(blocks)
+    if twin is None or mu != 2 or not len(evidence.near_kink):
+        return evidence
+    own = evidence.near_kink - first_row
+    other = twin[own]
+    convex = twins_are_convex(alpha[own], alpha[other], cost[own], cost[other])
+    return evidence._replace(kink_is_convex=convex & (other >= 0))
+
+
+def _examine_block(
+    margin: Floats,
+    sign: Floats,
+    alpha: Floats,
+    cost: Floats,
+    share: Floats | float,
+    mu: float,
+    tol: float,
+    first_row: int,
+) -> Evidence:
     violation = 1.0 - margin
     residuals = row_residuals(violation, alpha, cost, mu)
     residual = float(residuals.max(initial=0.0))
@@ -142,7 +171,7 @@ def examine(
         else first_row + np.flatnonzero(~(residuals <= tol)),
         near_kink=first_row + near_kink,
         kink_distance=np.abs(violation[near_kink] - mu),
-        kink_is_convex=_convex_with_twin(near_kink, twin, alpha, cost, mu),
+        kink_is_convex=np.zeros(len(near_kink), dtype=bool),
     )
 
 
@@ -154,12 +183,3 @@ def twins_are_convex(alpha: Floats, twin_alpha: Floats, cost: Floats, twin_cost:
     """
     net, rounding = twin_alpha - alpha, 1e-12 * twin_cost
     return (net >= -rounding) & (net <= twin_cost - cost + rounding)
-
-
-def _convex_with_twin(
-    rows: Indices, twin: Indices | None, alpha: Floats, cost: Floats, mu: float
-) -> Mask:
-    if twin is None or mu != 2 or not len(rows):
-        return np.zeros(len(rows), dtype=bool)
-    other = twin[rows]
-    return (other >= 0) & twins_are_convex(alpha[rows], alpha[other], cost[rows], cost[other])
