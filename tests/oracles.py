@@ -18,7 +18,9 @@ def solve_qp(P, q, A_equal, b_equal, A_below, b_below):
 
 def hinge_optimum(K, sign, cost):
     """The least hinge objective for a kernel matrix, from the dual."""
+    priced = np.broadcast_to(cost, len(sign)) > 0  # an interior-point method needs an interior
+    K, sign, cost = K[priced][:, priced], sign[priced], np.broadcast_to(cost, len(sign))[priced]
     n = len(sign)
     box = sp.vstack([-sp.eye(n), sp.eye(n)])
-    limits = np.r_[np.zeros(n), np.broadcast_to(cost, n)]
+    limits = np.r_[np.zeros(n), cost]
     return -solve_qp(K * np.outer(sign, sign), -np.ones(n), [sign], [0.0], box, limits).obj_val

@@ -26,6 +26,7 @@ _HOMES = {
     "solve_global": "estimators.global_optimum",
     "save": "io.model_file",
     "ModelFileError": "io.model_file",
+    "ConstantModelWarning": "estimators.ramp_svc",
     "load": "io.model_file",
 }
 __all__ = list(_HOMES)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 
 MOST_CLASSES = 1000
+MOST_WEIGHTS = 1_000_000_000  # in the coef_ of a linear model: 8 GB
 LARGEST = 1e140  # sums of products of two such numbers still fit float64
 _FLOATS = (np.float64, np.float32)
 
@@ -86,6 +87,15 @@ def _check_kinds(labels: Any) -> bool:
         fault = "mixes text and numbers" if number else "has a missing label"
         raise ValueError(f"y {fault}: row {row} holds {label!r}.")
     return words == {True}
+
+
+def check_linear_size(n_columns: int, n_problems: int) -> None:
+    if n_columns * n_problems > MOST_WEIGHTS:
+        raise ValueError(
+            f"A linear model of {n_columns:,} columns and {n_problems:,} binary problems has more "
+            f"weights than the limit of {MOST_WEIGHTS:,}. Drop the columns that are all zero, or "
+            "with many classes use multi_class='ovr'."
+        )
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:

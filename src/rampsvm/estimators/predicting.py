@@ -1,12 +1,15 @@
 """The methods that apply a fitted classifier to rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import assert_all_finite
+from sklearn.utils import _safe_indexing, assert_all_finite, gen_batches
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import _num_samples
 
 from rampsvm.estimators.inputs import check_features
 from rampsvm.estimators.parts import Part
@@ -18,6 +21,8 @@ from rampsvm.theory.roles import Roles, assign_roles
 
 if TYPE_CHECKING:
     from rampsvm.estimators.calibration import Calibration
+
+_MOST_SCORES = 1 << 22
 
 
 def _wants_probabilities(estimator: "PredictingMixin") -> bool:
@@ -44,23 +49,24 @@ class PredictingMixin:
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         X = self._check_query(X)
         if self.calibration_ is not None:
-            codes = self.calibration_.probabilities(self._scores(X)).argmax(axis=1)
+            codes = self._from_scores(self.calibration_.probabilities, X).argmax(axis=1)
         elif self.break_ties and len(self.classes_) > 2:
-            codes = self._shaped(self._scores(X)).argmax(axis=1)
+            codes = self._from_scores(self._shaped, X).argmax(axis=1)
         else:
             codes = self._predictor.classes(X, self.n_jobs)
         return self.classes_[codes]
 
     def decision_function(self, X: Any) -> Floats:
         """Scores shaped as scikit-learn's; with `probability=True`, calibrated to agree."""
-        scores = self._scores(self._check_query(X))
-        if self.calibration_ is not None:
-            return self.calibration_.decision(scores, self.decision_function_shape)
-        return self._shaped(scores)
+        X = self._check_query(X)
+        if self.calibration_ is None:
+            return self._from_scores(self._shaped, X)
+        decide = partial(self.calibration_.decision, shape=self.decision_function_shape)
+        return self._from_scores(decide, X)
 
     def raw_decision_function(self, X: Any) -> Floats:
         """`decision_function` without calibration: for two classes, f(x) itself."""
-        return self._shaped(self._scores(self._check_query(X)))
+        return self._from_scores(self._shaped, self._check_query(X))
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -70,7 +76,7 @@ class PredictingMixin:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self.calibration_.probabilities(self._scores(X))
+        return self._from_scores(self.calibration_.probabilities, X)
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
@@ -99,6 +105,15 @@ class PredictingMixin:
     def _scores(self, X: Any) -> Floats:
         """By row and binary problem."""
         return self._predictor.scores(X, self.n_jobs).T
+
+    def _from_scores(self, finish: Callable[[Floats], Floats], X: Any) -> Floats:
+        """`finish(scores)`, without holding a score for every row and every pair of classes."""
+        n_problems = len(self._predictor.intercept)
+        size = _MOST_SCORES // n_problems + 1
+        if n_problems <= len(self.classes_) or (n_rows := _num_samples(X)) <= size:
+            return finish(self._scores(X))
+        batches = (_safe_indexing(X, rows) for rows in gen_batches(n_rows, size))
+        return np.concatenate([finish(self._scores(batch)) for batch in batches])
 
     def _shaped(self, scores: Floats) -> Floats:
         if len(self.classes_) == 2:

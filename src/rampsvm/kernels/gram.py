@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rampsvm.kernels.block import Block
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.points import Points, Space
@@ -65,6 +66,7 @@ class Gram(ABC):
     cycles: float  # a rough cost of one float32 value
     magnitude: Floats  # see `Points.magnitude`
     single_precision = False  # whether float32 is available, and safe from overflow
+    row_by_row = False  # whether a `block` leaves rows until they are needed
     centre: Floats | None = None  # the origin of a linear kernel
 
     @abstractmethod
@@ -74,6 +76,10 @@ class Gram(ABC):
     @abstractmethod
     def whole(self, rows: Indices, workers: Workers) -> Reals:
         """The square matrix of these rows in float64, `padded` with finite values."""
+
+    def block(self, rows: Indices, workers: Workers) -> Block:
+        """`whole`, but perhaps with rows left until they are needed."""
+        return Block.complete(self.whole(rows, workers))
 
     @abstractmethod
     def targets(self, rows: Indices, dtype: Any) -> Targets: ...
@@ -93,11 +99,11 @@ def float32_rounding(points: Points, sources: Indices, weights: Floats) -> Any:
     """`Gram.rounding`, for each row of weights.
 
     Roundings in the inner products are independent and add in squares; those in the exponential
-    may all lean one way.
+    and the sum may all lean one way.
     """
     sizes = np.abs(weights) * points.magnitude[sources]
     independent = (8 + math.sqrt(points.n_terms)) * np.sqrt(np.square(sizes).sum(axis=-1))
-    return 2.0**-24 * (independent + sizes.sum(axis=-1))
+    return 2.0**-24 * (independent + 3 * sizes.sum(axis=-1))
 
 
 class Panels(Targets):
@@ -170,6 +176,7 @@ class FormulaGram(Gram):
         self.points = Space(kernel, X, rows).embed(X)
         self._remembered: tuple[Reals, Indices] | None = None
         self.cycles = self.points.cycles
+        self.row_by_row = not self.points.space.sparse and self.cycles <= 2.5
         self.centre = self.points.space.centre
         self.magnitude = self.points.magnitude
         self.single_precision = self.points.fits_float32
@@ -192,6 +199,21 @@ class FormulaGram(Gram):
             return self.targets(rows, np.float64).values(rows, workers)
         matrix, place = self._remembered
         return square_piece(matrix, place[rows])
+
+    def block(self, rows: Indices, workers: Workers) -> Block:
+        if not self.row_by_row or len(rows) < 128:
+            return super().block(rows, workers)
+        points, shape = self.points, self.points.shape
+        packed = (
+            points.as_targets(rows, np.float64, shape),
+            points.as_sources(rows, np.float64, shape),
+        )
+        return Block(
+            aligned_empty((len(rows), padded(len(rows), np.float64)), np.float64),
+            np.full(len(rows), -1),
+            points.diagonal[rows],
+            (*packed, shape, points.space.degree, np.zeros(1, np.intp)),
+        )
 
     def targets(self, rows: Indices, dtype: Any) -> Panels:
         return Panels(self.points, rows, dtype, self.points.shape)

@@ -92,6 +92,16 @@ class Points(ABC):
             return np.sqrt(1 + 4 * np.sqrt(self.squared_length))
         return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
 
+    @cached_property
+    def diagonal(self) -> Floats:
+        """Each row's kernel value with itself."""
+        product = self.squared_length + self.space.constant
+        if self.space.shape == tiles.POWER:
+            return product**self.space.degree
+        if self.space.shape == tiles.TANH:
+            return np.tanh(product * (math.log(2) / 2))
+        return np.ones(len(product))
+
     @property
     def fits_float32(self) -> bool:
         return self.longest < 1e7 and bool(1e-6 < self.magnitude.max(initial=0.0) < 3e3)

@@ -15,6 +15,8 @@ from joblib.parallel import get_active_backend
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_running: set["Workers"] = set()
+
 
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None is every core that this process may use, -2 all but one."""
@@ -41,22 +43,30 @@ class Workers:
         self._count = count
         self.cancelled = cancelled or Event()
         self._pool: ThreadPoolExecutor | None = None
+        self._peers = _running
 
     @property
     def count(self) -> int:
-        return self._count
+        """Fits that run at the same time, from the user's own threads, split the cores."""
+        if len(self._peers) < 2:
+            return self._count
+        return min(self._count, max(_cores() // (len(self._peers) or 1), 1))
 
     def __enter__(self) -> Self:
+        self._peers.add(self)
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._peers.discard(self)
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], at_once: int | None = None
+    ) -> list[Result]:
         """Apply `work` to each item. The first error, Ctrl-C included, cancels the rest."""
-        n_threads = min(self.count, len(items))
+        n_threads = min(self.count, at_once or len(items), len(items))
         if n_threads <= 1:
             return [self._unless_cancelled(work, item) for item in items]
         results: list[Any] = [None] * len(items)
@@ -101,24 +111,19 @@ class Workers:
 
         def run(item: Item) -> Result:
             with _Share(self, running) as share:
-                running.add(share)
-                try:
-                    return work(item, share)
-                finally:
-                    running.remove(share)
+                return work(item, share)
 
-        with Workers(min(at_once, self.count), self.cancelled) as outer:
-            return outer.map(run, items)
+        return self.map(run, items, at_once)
 
 
 class _Share(Workers):
     def __init__(self, whole: Workers, running: set[Workers]) -> None:
-        super().__init__(whole.count, whole.cancelled)
-        self._running = running
+        super().__init__(whole._count, whole.cancelled)
+        self._whole, self._peers = whole, running
 
     @property
     def count(self) -> int:
-        return max(self._count // len(self._running), 1)
+        return max(self._whole.count // (len(self._peers) or 1), 1)
 
 
 @cache
@@ -131,6 +136,16 @@ def _blas() -> Any:
 
 _blas_lock = Lock()
 _blas_limits: list[Any] = []
+
+
+def _forget_other_threads() -> None:
+    global _blas_lock
+    _blas_lock = Lock()
+    _running.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @contextmanager

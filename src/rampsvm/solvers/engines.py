@@ -18,6 +18,8 @@ from rampsvm.solvers.kernel.whole import WholeSolver
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
+_MOST_ROW_BY_ROW = 2000
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -59,26 +61,25 @@ class Engines:
         return FormulaGram(self.kernel, X, self.rows)
 
     def solver(self, rows: Rows, workers: Workers) -> Solver:
+        solver: Solver | None
         if self.kernel.function == "linear":
             from rampsvm.solvers.linear import linear_solver
 
             solver = linear_solver(rows, self.clock, workers, self.max_iter)
             if solver is not None:
                 return solver
+        shared = rows, self.gram, self.clock, workers, self.max_iter
         if self._is_small(len(rows.sign)):
-            return WholeSolver(rows, self.gram, self.clock, workers, self.max_iter)
-        return KernelSolver(
-            rows,
-            self.gram,
-            self.clock,
-            workers,
-            self.max_iter,
-            memory=self._memory_each,
-            shrinking=self.shrinking,
-        )
+            solver = WholeSolver(*shared)
+        else:
+            solver = KernelSolver(*shared, memory=self._memory_each, shrinking=self.shrinking)
+        solver.unbounded = self.kernel.function not in ("rbf", "sigmoid")
+        return solver
 
     def _is_small(self, n_rows: int) -> bool:
         """Whether to evaluate the whole matrix. With more columns than rows, most is needed."""
+        if self.gram.row_by_row:
+            return n_rows <= _MOST_ROW_BY_ROW
         wide = self.kernel.is_formula and n_rows <= self.X.shape[1]
         return n_rows <= (1280 if wide else 320)
 
@@ -97,7 +98,7 @@ class Engines:
         with single_threaded_blas(), Workers(self.n_threads, self.clock.cancelled) as workers:
             if len(items) > 1 and self._is_small(max(sizes)) and self.kernel.function != "linear":
                 gram = self.gram
-                if isinstance(gram, FormulaGram) and gram.cycles > 2 and len(self.rows) <= 2000:
+                if isinstance(gram, FormulaGram) and gram.cycles > 2.5 and len(self.rows) <= 2000:
                     gram.remember(self.rows, workers)
                     at_once = 1
                 elif max(sizes) ** 2 * gram.cycles < 2e5:

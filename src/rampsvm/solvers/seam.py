@@ -30,6 +30,7 @@ class Solver(ABC):
     rows: Rows  # only where they are in this process
     definite: bool | None = True
     coef: Floats | None = None  # w, in engines that hold it
+    unbounded = True  # whether a far row has leverage, as it has with linear and polynomial kernels
     score_error = 0.0  # float64's own error in the refreshed scores, where an engine can tell
 
     def __init__(self, clock: Clock, max_iter: float = math.inf) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rampsvm.kernels.block import Block
 from rampsvm.kernels.gram import Gram
-from rampsvm.runtime.arrays import Floats, Indices, Reals
+from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.kernel.loops import BALANCED, pair_steps
@@ -44,6 +45,16 @@ class DualSolver(Solver):
         total = float(alpha @ self._magnitude)
         return 2.0**-52 * total * float(self._magnitude[alpha > 0].max(initial=0.0))
 
+    def _goal(self, tol: float, n_free: int) -> float:
+        """The spread to aim for, which is twice the KKT violation.
+
+        Between few free rows, scores can be off by many times the violation; but there a tighter
+        solve is also cheap. Rough solves and the ramp search's rounds do without.
+        """
+        if tol > 1e-3 or tol < 1e-5 or self.mu < math.inf:
+            return tol
+        return tol * min(max(n_free / 800, 0.03), 0.6)
+
     def _limit_reached(self, spread: float) -> Stop | None:
         if self.n_iter >= self.max_iter:
             return "max_iter"
@@ -52,18 +63,18 @@ class DualSolver(Solver):
         return None if spread < math.inf else "stalled"
 
     def _solve_block(
-        self, K: Reals, pull: Floats, start: Floats, low: Floats, high: Floats, target: float
+        self, K: Block, pull: Floats, start: Floats, low: Floats, high: Floats, target: float
     ) -> Floats:
         """Alternate pairwise steps, which find the free rows, with Newton steps on them."""
         beta, now = start.copy(), pull
         for _ in range(10):
-            most = int(min(self.max_iter - self.n_iter, 1e8 / K.shape[1]))
-            steps, reached = pair_steps(K, now, beta, low, high, target, most)
+            most = int(min(self.max_iter - self.n_iter, 1e8 / len(beta)))
+            steps, reached = pair_steps(*K, now, beta, low, high, target, most)
             self.n_iter += steps
             if reached or self.n_iter >= self.max_iter or self.clock.out_of_time():
                 break
-            newton_step(K, pull - _times(K, beta - start), beta, low, high)
-            now = pull - _times(K, beta - start)
+            newton_step(K, pull - K.times(beta - start), beta, low, high)
+            now = pull - K.times(beta - start)
         return beta
 
     def _settle(self, pull: Floats, beta: Floats, top: float, bottom: float) -> None:
@@ -97,7 +108,3 @@ def make_feasible(beta: Floats, pull: Floats, low: Floats, high: Floats) -> Floa
         left = np.cumsum(sizes) - abs(excess)
         beta[donors] = side * np.where(left > 1e-13 * abs(excess), np.minimum(left, sizes), 0.0)
     return beta
-
-
-def _times(K: Reals, weights: Floats) -> Floats:
-    return (weights.astype(K.dtype) @ K)[: len(weights)].astype(np.float64)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rampsvm.kernels.block import Block
 from rampsvm.kernels.cache import WORTH_CACHING, CachedPanels
 from rampsvm.kernels.gram import Gram, Panels, Targets
 from rampsvm.runtime.arrays import Floats, Indices
@@ -18,7 +19,7 @@ from rampsvm.theory.certificate import Stop
 from rampsvm.theory.evidence import row_residuals
 
 P = dict(
-    new=2.5, dear=64, free=384, most=2560, grow=4, reduce=0.1, shrink=0.8, reach=0.25, least=512
+    new=2.5, dear=48, free=384, most=2560, grow=4, reduce=0.1, shrink=0.8, reach=0.25, least=512
 )
 STATS = dict(outer=0, evals=0, passes=0, f64=0)
 _NO_ROWS = np.empty(0, np.intp)
@@ -44,7 +45,9 @@ class KernelSolver(DualSolver):
         self._evaluation = Evaluation(gram, rows.index, workers)
         self._everyone: Targets | None = None
         self._misled = 0  # checks in a row at which float32 had drifted past the tolerance
-        self._n_free = P["free"]  # how many free rows a working set may hold
+        self._n_free = (
+            128 if gram.cycles > WORTH_CACHING else P["free"]
+        )  # how many free rows a working set may hold
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         self.rows.alpha, self.intercept = alpha.copy(), intercept
@@ -105,7 +108,9 @@ class KernelSolver(DualSolver):
                 STATS["passes"] += 1
                 pull = rows.sign - self._evaluate(beta)
             top, bottom = extremes(pull, beta, low, high)
-            if stop or complete or top - bottom <= 1.5 * tol:
+            # Fresh float32 sums differ a little from the running ones, however often we go round.
+            goal = self._goal(tol, np.count_nonzero((low < beta) & (beta < high)))
+            if stop or complete or top - bottom <= goal + min(4 * goal, tol / 2):
                 self._settle(pull, beta, top, bottom)
                 return stop
             reach = min(reach, 0.0) - 0.5
@@ -124,11 +129,11 @@ class KernelSolver(DualSolver):
         targets, headway = self._all_targets(), Headway()
         stop: Stop | None = None
         while not stop:
-            working, top, bottom = choose_working_set(
+            working, n_free, top, bottom = choose_working_set(
                 pull, beta, low, high, working, self._n_new(targets, len(active)), self._n_free
             )
-            spread = top - bottom
-            if spread <= tol or (stop := self._limit_reached(spread)):
+            spread, goal = top - bottom, self._goal(tol, n_free)
+            if spread <= goal or (stop := self._limit_reached(spread)):
                 break
             if self._may_shrink(len(active), targets):
                 keep = may_move(
@@ -142,15 +147,15 @@ class KernelSolver(DualSolver):
                     beta, low, high = beta[kept], low[kept], high[kept]
                     targets = self._targets(index)
 
-            K = targets.block(working, self.workers)
+            K = Block.complete(targets.block(working, self.workers))
             before, pulled, steps = beta[working], pull[working], self.n_iter
-            target = max(0.9 * tol, P["reduce"] * spread)
+            target = max(0.9 * goal, P["reduce"] * spread)
             after = self._solve_block(K, pulled, before, low[working], high[working], target)
             beta[working] = after
             change = after - before
             moved = change.nonzero()[0]
             pull -= targets.product(index[working[moved]], change[moved], self.workers)
-            STATS["evals"] += len(moved) * len(index) + K.size
+            STATS["evals"] += len(moved) * len(index) + K.values.size
             STATS["outer"] += 1
 
             # Many steps mean that the free rows interact strongly, and are best solved together.
@@ -195,7 +200,7 @@ class KernelSolver(DualSolver):
 
     def _choose_precision(self, cost: Floats) -> None:
         """Leave float32 where its error in one term of a score could rival the margin."""
-        if self._dtype is np.float32 and cost.max() * self._magnitude.mean() ** 2 > 1e5:
+        if self._dtype is np.float32 and cost.mean() * self._magnitude.mean() ** 2 > 1e5:
             self._use_float64()
 
     def _use_float64(self) -> None:

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from rampsvm.kernels.block import Supply, supply_row
 from rampsvm.kernels.simd import (
     fma,
     if_less,
@@ -56,11 +57,12 @@ def choose_working_set(
     previous: Indices,
     n_new: int,
     n_free: int,
-) -> tuple[Indices, float, float]:
+) -> tuple[Indices, int, float, float]:
     """Up to `n_free` free rows, the previous set's first, and about `n_new` violators from each end.
 
     Rows are in random order, so the worst of each of `n_new` strands are nearly the worst of all,
-    and one vectorised pass finds them. Also returns `extremes`. Needs a vector's worth of rows.
+    and one vectorised pass finds them. Also returns how many are free, and `extremes`.
+    Needs a vector's worth of rows.
     """
     n, width = len(pull), lanes(pull)
     n_segments = max(min(n_new, n) // width, 1)
@@ -97,12 +99,13 @@ def choose_working_set(
                 break
             count += 1
             chosen[-count], state[row] = row, _TAKEN
+    n_free = count
     for k in range(2 * n_new):
         row = int(starts[k]) + k % width
         if (worst[k] > bottom if k < n_new else worst[k] < top) and state[row] != _TAKEN:
             count += 1
             chosen[-count], state[row] = row, _TAKEN
-    return chosen[len(chosen) - count :], top, bottom
+    return chosen[len(chosen) - count :], n_free, top, bottom
 
 
 @compiled
@@ -131,9 +134,18 @@ def extremes(pull: Floats, beta: Floats, low: Floats, high: Floats) -> tuple[flo
 
 @compiled
 def pair_steps(
-    K: Reals, pull: Floats, beta: Floats, low: Floats, high: Floats, target: float, most: int
+    K: Reals,
+    slots: Indices,
+    diagonals: Reals,
+    supply: Supply | None,
+    pull: Floats,
+    beta: Floats,
+    low: Floats,
+    high: Floats,
+    target: float,
+    most: int,
 ) -> tuple[int, bool]:
-    """Second-order SMO on one block, in K's precision. Overwrites `beta`, but not `pull`.
+    """Second-order SMO on the fields of a `Block`, in its precision. Overwrites `beta`, but not `pull`.
 
     Stops when the spread is within `target`, after `most` steps, or once it has spent what a
     Newton step on the free rows would cost. Returns the steps taken and whether it got there.
@@ -155,26 +167,33 @@ def pair_steps(
         work[i] = (pull[i] - centre) / unit
         work[rise + i] = _ALLOWED if beta[i] < high[i] else -_BARRED
         work[fall + i] = _ALLOWED if beta[i] > low[i] else _BARRED
-        work[diagonal + i] = K[i, i]
-        largest = max(largest, abs(K[i, i]))
+        work[diagonal + i] = diagonals[i]
+        largest = max(largest, abs(diagonals[i]))
         n_free += (low[i] < beta[i]) & (beta[i] < high[i])
     flat = max(largest, 1e-30 if K.itemsize == 4 else 1e-200) * (1e-7 if K.itemsize == 4 else 1e-15)
 
-    i = j = 0
+    if supply is not None and slots[0] < 0:  # the first pass reads a row, though to no effect
+        supply_row(K, slots, supply, np.intp(0), splat(K, 0.0))
+    row_i = row_j = slots[0]
     shift = 0.0
     for step in range(most):
         best = splat(K, -_BARRED)
         for k in range(0, size, width):
-            moved = fma(load(K, j * size + k) - load(K, i * size + k), shift, load(work, k))
+            moved = fma(load(K, row_j * size + k) - load(K, row_i * size + k), shift, load(work, k))
             store(work, k, moved)
             best = maximum(best, tagged(moved + load(work, rise + k), k))
         i = tag(peak(best))
         if i >= n or not beta[i] < high[i]:
             return step, True
+        if supply is not None and slots[i] < 0:
+            supply_row(K, slots, supply, i, best)
+        row_i = slots[i]
         best, widest = splat(K, -_BARRED), splat(K, 0.0)
         for k in range(0, size, width):
             gain = maximum(work[i] - load(work, k) - load(work, fall + k), 0.0)
-            bend = fma(load(K, i * size + k), -2.0, load(work, diagonal + k) + work[diagonal + i])
+            bend = fma(
+                load(K, row_i * size + k), -2.0, load(work, diagonal + k) + work[diagonal + i]
+            )
             best = maximum(best, tagged(fma(gain, gain / maximum(bend, flat), _ALLOWED), k))
             widest = maximum(widest, gain)
         j = tag(peak(best))
@@ -182,10 +201,13 @@ def pair_steps(
             return step, True
         if (work[i] - work[j]) * unit <= target and peak(widest) * unit <= target:
             return step, True
-        if step * (120 + 0.5 * size) > 4e5 + 40.0 * size * n_free + 0.1 * n_free**3:
+        if step * (120 + size * K.itemsize / 8) > 4e5 + 10.0 * size * n_free + 0.1 * n_free**3:
             return step, False
 
-        bend = max(np.float64(K[i, i]) + K[j, j] - 2.0 * K[i, j], flat)
+        if supply is not None and slots[j] < 0:
+            supply_row(K, slots, supply, j, best)
+        row_j = slots[j]
+        bend = max(np.float64(K[row_i, i]) + K[row_j, j] - 2.0 * K[row_i, j], flat)
         room_i, room_j = high[i] - beta[i], beta[j] - low[j]
         amount = min((work[i] - work[j]) * unit / bend, room_i, room_j)
         n_free -= int(beta[i] > low[i]) + int(beta[j] < high[j])

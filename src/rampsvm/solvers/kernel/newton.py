@@ -5,20 +5,24 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from rampsvm.runtime.arrays import Floats, Mask, Reals
+from rampsvm.kernels.block import Block
+from rampsvm.kernels.distinct import read_only
+from rampsvm.kernels.tiles import gather_block
+from rampsvm.runtime.arrays import Floats, Mask
 from rampsvm.runtime.jit import compiled_sums
 
 
-def newton_step(K: Reals, pull: Floats, beta: Floats, low: Floats, high: Floats) -> None:
+def newton_step(K: Block, pull: Floats, beta: Floats, low: Floats, high: Floats) -> None:
     """Minimise over the free rows, pinning each that reaches a bound. Overwrites `beta`."""
     free = np.flatnonzero((low < beta) & (beta < high))
     if len(free) < 3:
         return
-    block = K[free][:, free].astype(np.float64)
+    block = np.empty((len(free), len(free)))
+    gather_block(read_only(K.values), K.slots[free], free, block)
     size = float(np.abs(block.diagonal()).mean())
     # A constant changes nothing while Σβ is fixed, and makes a centred kernel definite.
     block += size / len(free)
-    ridge = size * math.sqrt(len(free)) * 4 * float(np.finfo(K.dtype).eps)
+    ridge = size * math.sqrt(len(free)) * 4 * float(np.finfo(K.values.dtype).eps)
     for _ in range(3):
         block.flat[:: len(free) + 1] += ridge
         factor, failed = lapack.dpotrf(block.T, lower=True)

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rampsvm.runtime.arrays import Floats, Reals
+from rampsvm.kernels.block import Block
+from rampsvm.runtime.arrays import Floats
 from rampsvm.solvers.kernel.dual import DualSolver, Headway, make_feasible
 from rampsvm.solvers.kernel.loops import extremes, to_box
 from rampsvm.theory.certificate import Stop
@@ -12,18 +13,16 @@ from rampsvm.theory.certificate import Stop
 
 class WholeSolver(DualSolver):
     @cached_property
-    def _matrix(self) -> Reals:
-        return self.gram.whole(self.rows.index, self.workers)
-
-    def _sums(self, beta: Floats) -> Floats:
-        return (beta @ self._matrix)[: len(beta)]  # type: ignore[no-any-return]
+    def _matrix(self) -> Block:
+        return self.gram.block(self.rows.index, self.workers)
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         self.rows.alpha, self.intercept = alpha.copy(), intercept
-        self.rows.score = self._sums(self.rows.sign * alpha) + intercept
+        self._matrix.require(alpha.nonzero()[0])
+        self.rows.score = self._matrix.times(self.rows.sign * alpha) + intercept
 
     def refresh(self, tol: float) -> None:
-        self.rows.score = self._sums(self.rows.sign * self.rows.alpha) + self.intercept
+        self.rows.score = self._matrix.times(self.rows.sign * self.rows.alpha) + self.intercept
         self.score_error = self._float64_error(self.rows.alpha)
 
     def _minimise(self, tol: float) -> Stop | None:
@@ -33,14 +32,16 @@ class WholeSolver(DualSolver):
         )
         if not feasible:
             beta = make_feasible(beta, pull, low, high)
-            pull = rows.sign - self._sums(beta)
+            pull = rows.sign - self._matrix.times(beta)
         headway = Headway()
         stop: Stop | None = "max_time" if self.clock.out_of_time() else None
         top, bottom = extremes(pull, beta, low, high)
         while top - bottom > tol and not stop:
             before, pulled = beta, pull
-            beta = self._solve_block(self._matrix, pull, beta, low, high, 0.9 * tol)
-            pull = rows.sign - self._sums(beta)
+            beta = self._solve_block(
+                self._matrix, pull, beta, low, high, 0.9 * self._goal(tol, len(beta))
+            )
+            pull = rows.sign - self._matrix.times(beta)
             top, bottom = extremes(pull, beta, low, high)
             if (spread := top - bottom) > tol:
                 stop, alpha = self._limit_reached(spread), np.abs(beta)
