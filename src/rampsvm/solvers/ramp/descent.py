@@ -8,6 +8,7 @@ from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
 _MOST_ROUNDS = 1000  # each lowers the objective, so only rounding could use them up
+_MOST_INDEFINITE_ROUNDS = 50
 _MOMENTUM = 0.7
 
 
@@ -15,13 +16,17 @@ def descend(solver: Solver, tol: float) -> float:
     """Go down to a KKT point, or until `solver.stopped` is set. Returns the objective.
 
     A row crosses the kink only if it is clearly beyond it. So each round is a real gain, and rows
-    that are tied there cannot make the rounds cycle.
+    that are tied there cannot make the rounds cycle. An indefinite kernel can; then the
+    objective is given as infinite.
     """
-    for _ in range(_MOST_ROUNDS):
+    indefinite = solver.definite is False
+    for _ in range(_MOST_INDEFINITE_ROUNDS if indefinite else _MOST_ROUNDS):
         finished = solver.solve(tol)
         value, crossed = regroup(solver, solver.mu, tol / 2)
         if not (finished and crossed):
             return value
+    if indefinite:
+        return math.inf
     solver.stopped = "stalled"
     return value
 
@@ -36,7 +41,7 @@ def coast(solver: Solver, tol: float, rival: float = math.inf) -> float:
     while True:
         momentum = _MOMENTUM * min(streak / 3, 1.0)
         value, crossed = regroup(solver, solver.mu - tol, tol / 2, momentum)
-        if value >= rival and value - (last - value) > 0.998 * rival:
+        if value >= rival and value - 3 * (last - value) > 0.998 * rival:
             return value
         gained = value < last * (1 - 1e-6)
         last, streak, setbacks = value, gained * (streak + 1), setbacks + (not gained)

@@ -59,6 +59,7 @@ def best_kept_rows(
     K = aligned_empty((n, padded(n, np.float32)), np.float32)
     K[:, :n], K[:, n:] = gram / size, 0.0
     price = price * size  # which leaves the minimisers as they were
+    problem = K, np.arange(n), K.diagonal().copy(), sign, price, mu
     rng = np.random.default_rng(0)
     brood = _Minima.unsolved(np.vstack([known, _handfuls(rng, sign, _FOUNDERS)]), sign)
     elite = brood.take([])
@@ -66,7 +67,7 @@ def best_kept_rows(
     cycles, best, idle = effort * _CYCLES, math.inf, 0
     while True:
         bar = elite.value[-1] if len(elite.value) == _ELITE else math.inf
-        cycles -= overhead + _descend_all(K, sign, price, mu, *brood, bar, min(cycles, longest))
+        cycles -= overhead + _descend_all(*problem, *brood, bar, min(cycles, longest))
         elite = elite.join(brood).best_distinct(_ELITE)
         idle = 0 if elite.value[0] < best * (1 - 1e-4) else idle + 1
         best = elite.value[0]
@@ -98,6 +99,8 @@ def _mutate(rng: np.random.Generator, minima: _Minima, price: Floats, mu: float)
 @compiled
 def _descend_all(
     K: Reals,
+    slots: Indices,
+    diagonal: Reals,
     sign: Floats,
     price: Floats,
     mu: float,
@@ -130,7 +133,9 @@ def _descend_all(
                 beta[k, i] *= kept[k, i]
             _balance(beta[k], pull[k])
             moved = _follow(K, beta[k], before, pull[k])
-            steps, reached = pair_steps(K, pull[k], beta[k], low, high, tol, n * 1000)
+            steps, reached = pair_steps(
+                K, slots, diagonal, None, pull[k], beta[k], low, high, tol, n * 1000
+            )
             moved += _follow(K, beta[k], before, pull[k])
             spent += 1000 + steps * (150 + 0.5 * n) + n * (40 + 0.5 * moved)
             top, bottom = extremes(pull[k], beta[k], low, high)

@@ -94,8 +94,8 @@ class _Search:
         solver, rough = self.solver, max(self.tol, _ROUGH * self.unit)
         self._from_hinge()
         self._offer(coast(solver, rough))
-        if self._has_far_rows() and self._may_go_on():
-            self._from_central(0.5, True)
+        if self.solver.unbounded and self._may_go_on():
+            self._from_central(0.75, True)
             self._offer(coast(solver, rough, self.best))
 
     def _search_thoroughly(self, n_starts: int) -> None:
@@ -114,16 +114,13 @@ class _Search:
     def _starts(self) -> Iterable[Callable[[], None]]:
         """Ways to set out on a descent, the most promising first."""
         yield self._from_hinge
-        if self._has_far_rows():
-            yield partial(self._from_central, 0.5, True)
-            yield partial(self._from_central, 0.75, False)
+        if self.solver.unbounded:
+            for share, by_class in ((0.75, True), (0.75, False), (0.5, True)):
+                yield partial(self._from_central, share, by_class)
         yield self._from_falling_level
         for turn in count():
             strength = 4 ** (turn * 0.618 % 1)  # spread evenly, however many turns there are
             yield partial(self._from_best, strength * _SHAKES[0] * 0.7 ** np.arange(7))
-
-    def _has_far_rows(self) -> bool:
-        return bool(getattr(self.solver, "unbounded", self.solver.coef is not None))
 
     def _from_hinge(self) -> None:
         self.solver.each(keep_all)

@@ -29,8 +29,7 @@ def _sharpen(solver: Solver, tol: float, precision: float) -> tuple[Certificate,
     """Solve more precisely while the residual hides which side of the kink a row is on."""
     finest = min(tol, _FINEST)
     for _ in range(_MOST_CHECKS):
-        descend(solver, precision)
-        if solver.stopped:
+        if descend(solver, precision) == np.inf or solver.stopped:
             return solver.certify(tol), precision
         # The running scores are free, and mostly show whether fresh ones would be in vain.
         doubtful, distances = _doubtful(solver, tol)
