@@ -185,6 +185,7 @@ def fit_and_confirm(case):
     """The certificate's status, or "refused" for a message that names the scale as the cause."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*constant classifier")
         try:
             case.model.fit(case.X, case.y, case.weights)
         except ValueError as error:

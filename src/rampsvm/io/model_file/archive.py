@@ -17,7 +17,7 @@ from rampsvm.io.model_file.errors import ModelFileError, damaged, require
 
 FORMAT = "rampsvm-model"
 VERSION = 1
-MOST_JSON_BYTES = 1 << 29  # 1,000 classes, one against one, take about 0.4 GB
+MOST_JSON_BYTES = 1 << 30  # 1,000 classes, one against one, take about half of this
 MOST_ARRAY_BYTES = 1 << 35
 _JSON, _ARRAYS = "model.json", "arrays.bin"
 _BLOCK = 1 << 22
