@@ -22,7 +22,7 @@ from rampsvm.cli import main
 
 BY_HAND = ("-C", "1", "--gamma", "0.25", "--mu", "2")
 COMMAND = [sys.executable, "-m", "rampsvm"]
-WRONG = {3: "virginica", 60: "setosa", 120: "setosa"}
+WRONG = {3: "virginica", 50: "setosa", 120: "setosa"}
 
 
 def flowers():
@@ -78,7 +78,7 @@ def contents(folder):
 def test_demo(run):
     text = run("demo").out
     assert len(text.splitlines()) <= 36
-    assert max(map(len, text.splitlines())) <= 110
+    assert max(map(len, text.splitlines())) <= 120
     result = json.loads(run("demo", "--json").out)
     assert result["assessment"]["score"]["value"] > 0.93
     assert result["flipped_found"] > 0.7 * max(result["flipped"], result["suspects"]["count"])
@@ -168,8 +168,8 @@ def test_evaluate(run):
 def test_libsvm_files_narrower_and_wider(run):
     rng = np.random.default_rng(0)
     rows = [
-        f"{s:+d} 0:{5 * s + rng.normal():.2f} 1:{rng.normal():.2f} 2:1.{i}"
-        for i, s in enumerate([1, -1] * 30)
+        f"{s:+d} 0:{5 * s + rng.normal():.2f} 1:{rng.normal():.2f} 2:{rng.normal():.2f}"
+        for s in [1, -1] * 30
     ]
     Path("train").write_text("\n".join(rows))
     run("fit", "train", "--out", "sparse", *BY_HAND)

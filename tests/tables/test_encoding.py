@@ -178,8 +178,8 @@ def test_unfamiliar_values_are_counted_and_case_changes_nothing():
 def test_sparse_rows_of_any_width_and_huge_indices():
     X = sp.csr_matrix(([2.0, 4.0, 8.0], ([0, 1, 1], [0, 0, 2_000_000_000])), (40, 2**31 - 1))
     encoding = SparseEncoding.fit(X)
-    assert encoding.transform(X)[:2].toarray().tolist() == [[0.5, 0], [1, 1]]
-    assert encoding.transform(sp.csr_matrix([[4.0, 9.0]])).toarray().tolist() == [[1, 0]]
+    assert encoding.transform(X)[:2].toarray().tolist() == [[2 / 3, 0], [4 / 3, 1]]
+    assert encoding.transform(sp.csr_matrix([[3.0, 9.0]])).toarray().tolist() == [[1, 0]]
 
 
 def test_too_many_columns_are_refused():

@@ -60,6 +60,11 @@ def build_parser() -> ArgumentParser:
     export.add_argument("model", metavar="MODEL", help=_MODEL)
     export.add_argument("out", metavar="FILE", help="the file to write")
     export.add_argument("--format", choices=("onnx", "libsvm"), help="default: onnx for FILE.onnx")
+    export.add_argument(
+        "--uncalibrated",
+        action="store_true",
+        help="for LIBSVM: the bare SVM, without probabilities or costs",
+    )
     export.add_argument("--json", action="store_true", help="print JSON")
     return parser
 

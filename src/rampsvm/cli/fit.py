@@ -56,9 +56,7 @@ class Result:
             "",
             *summary.score_lines(model.assessment_),
             f"Model: {phrases.model_line(model)}",
-            *summary.wrapped(
-                f"{model.certificate_.verdict} {phrases.CONVERGENCE_CAVEAT}", "Fit:   "
-            ),
+            *summary.wrapped(phrases.convergence(model.certificate_)),
             *([] if model.suspects_ is None else ["", *summary.suspect_lines(model.suspects_)]),
         ]
 

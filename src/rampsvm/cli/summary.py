@@ -126,7 +126,8 @@ def suspect_lines(suspects: pd.DataFrame, *, flagged: bool = True) -> list[str]:
     names = ["row", *["id"] * bool((top["id"].astype(str) != "").any()), "given", "suggested"]
     lines = aligned([names, *top[names].map(lambda cell: shortened(cell, 20)).to_numpy().tolist()])
     indent = max(map(len, lines)) + 2
-    reasons = ["reason", *(shortened(text, max(_WIDTH - indent, 30)) for text in top["reason"])]
+    brief = top["reason"].str.replace(r" \(rows? [^()]*\)", "", regex=True)  # the file cites them
+    reasons = ["reason", *(shortened(text, max(_WIDTH - indent, 30)) for text in brief)]
     count = counted(len(suspects), "suspect label" if flagged else "likeliest suspect")
     title = count + f"; the first {_TOP_SUSPECTS}:" if len(suspects) > len(top) else f"{count}:"
     return [

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_svmlight_file
 
 from rampsvm.io.source import BATCH_CELLS, Batch, Source
 from rampsvm.runtime.arrays import Matrix
@@ -62,6 +61,8 @@ def read_libsvm(lines: Iterator[str], index_base: int) -> Source:
 
 
 def _parse(rows: list[tuple[int, str]]) -> Matrix:
+    from sklearn.datasets import load_svmlight_file
+
     text = "".join(f"0 {row}\n" for _, row in rows).encode()
     try:
         X = load_svmlight_file(io.BytesIO(text), zero_based=True)[0]

@@ -61,23 +61,22 @@ def confusion_grid(counts: Floats, names: list[str]) -> dict[str, Any]:
 
 
 def surfaces(tuning: Tuning) -> list[dict[str, Any]]:
-    """For each loss, a grid of (score, shade, chosen) by C and gamma; no score if it was cut."""
-    scores = {settings: score for settings, score in tuning.surface if np.isfinite(score)}
-    if not scores:
+    """For each loss, a grid of (score, shade, style) by C and gamma, with None where none ran."""
+    if not tuning.surface:
         return []
-    axis = Axis.around([np.quantile(list(scores.values()), 0.1), max(scores.values())])
-    Cs = sorted({settings.C for settings, _ in tuning.surface})
-    gammas = sorted({settings.gamma or 0.0 for settings, _ in tuning.surface})
+    axis = Axis.around(np.quantile([tried.score for tried in tuning.surface], [0.25, 1]))
+    Cs = sorted({tried.settings.C for tried in tuning.surface})
+    gammas = sorted({tried.settings.gamma or 0.0 for tried in tuning.surface})
     grids = []
-    for mu in sorted({settings.mu for settings in scores}):
+    for mu in sorted({tried.settings.mu for tried in tuning.surface}, reverse=True):
         cells = {
-            (settings.C, settings.gamma or 0.0): (
-                f"{score:.3f}",
-                round(axis.percent(score) / 100, 2),
-                settings == tuning.chosen,
+            (tried.settings.C, tried.settings.gamma or 0.0): (
+                f"{tried.score:.3f}",
+                round(axis.percent(tried.score) / 100, 2),
+                "chosen" if tried.settings == tuning.chosen else "" if tried.finished else "cut",
             )
-            for settings, score in scores.items()
-            if settings.mu == mu
+            for tried in tuning.surface
+            if tried.settings.mu == mu
         }
         rows = [(f"{g:.2g}" if g else "", [cells.get((C, g)) for C in Cs]) for g in gammas]
         grids.append({"title": loss_name(mu), "Cs": [f"{C:.3g}" for C in Cs], "rows": rows})

@@ -71,6 +71,6 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         has_ids=model.roles_.id is not None,
         certificate=model.certificate_,
         has_gap=math.isfinite(model.certificate_.gap),
-        caveat=phrases.CONVERGENCE_CAVEAT,
+        convergence=phrases.convergence(model.certificate_),
         columns=phrases.column_readings(model.encoding_, model.roles_),
     )

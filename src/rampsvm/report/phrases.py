@@ -8,8 +8,12 @@ from rampsvm.tables.encoding import Encoding, SparseEncoding
 from rampsvm.tables.examples import Roles
 from rampsvm.tables.metrics import METRICS, Score, show, show_gain
 from rampsvm.tables.wording import counted
+from rampsvm.theory.certificate import Certificate
 
-CONVERGENCE_CAVEAT = "This is about the optimisation and promises nothing about predictions."
+
+def convergence(certificate: Certificate) -> str:
+    converged = "Converged. " * certificate.is_kkt
+    return f"{converged}{certificate.verdict} That says nothing about predictions."
 
 
 def column_readings(encoding: Encoding, roles: Roles) -> list[tuple[str, str, str]]:
@@ -47,7 +51,7 @@ def ramp_against_hinge(assessment: Assessment) -> str | None:
         verdict = "ramp is better" if gain.low > 0 else "hinge is better"
     points = " points" * metric.endswith("accuracy")
     return (
-        f"Ramp loss against the plain SVM's hinge: {show_gain(gain.value, metric)}{points} "
+        f"Ramp loss gains {show_gain(gain.value, metric)}{points} "
         f"({show_gain(gain.low, metric)} to {show_gain(gain.high, metric)}), so {verdict}."
     )
 

@@ -54,11 +54,12 @@ class Unfamiliar:
             if example and example not in examples and len(examples) < 3:
                 examples.append(example)
 
-    def messages(self) -> list[str]:
+    def messages(self, more_than: float = 0) -> list[str]:
         return [
             f"Column {quoted([column])}: {counted(count, 'value')} {problem}"
             + (f", such as {quoted(seen)}." if (seen := self.examples[column, problem]) else ".")
             for (column, problem), count in self.counts.most_common()
+            if count > more_than
         ]
 
 
@@ -164,7 +165,9 @@ class SparseEncoding:
             scale = np.where(two_valued, np.ptp(values, axis=0), values.std(axis=0))
             scale = np.where(scale > 0, scale, largest)
         elif scaling != "none":
-            scale = np.maximum(largest, 1.0)  # standardising would blow up the rare columns
+            # Standardising would blow up the rare columns, so only large values are brought down.
+            typical = np.bincount(X.indices, np.abs(X.data)) / np.bincount(X.indices, X.data != 0)
+            scale = np.maximum(typical, 1.0)
         return cls(kept=kept, scale=scale, largest=largest / scale, dense=bool(dense))
 
     @property

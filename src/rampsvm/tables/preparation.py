@@ -189,4 +189,4 @@ def labelled_rows(
         groups=read_groups(table[found[roles.group]])[rows] if roles.group in found else None,
         positions=rows,
     )
-    return examples, notes + unfamiliar.messages()
+    return examples, notes + unfamiliar.messages(len(rows) / 100)[:10]  # what could move a score

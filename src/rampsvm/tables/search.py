@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,14 +49,21 @@ class Settings:
     mu: float
 
 
+@dataclass(frozen=True)
+class Candidate:
+    settings: Settings
+    score: float  # over the folds that it ran
+    finished: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """The best settings with each loss, and the score of every candidate that ran to the end."""
+    """The best settings with each loss, and every candidate that ran."""
 
     chosen: Settings
     hinge: Settings
     ramp: Settings | None
-    surface: tuple[tuple[Settings, float], ...] = ()
+    surface: tuple[Candidate, ...] = ()
     rows: int = 0
 
 
@@ -112,12 +120,11 @@ class Search:
             hinge, ramp = replace(best, mu=math.inf), replace(best, mu=self.mu or 2.0)
         hinge, ramp = (best, ramp) if best.mu == math.inf else (hinge, best)
         ramp = None if self.mu == math.inf else ramp
-        scores = zip(tried, results["mean_test_score"].tolist(), strict=True)
         return Tuning(
             chosen=best if self.mu is None else ramp or hinge,
             hinge=hinge,
             ramp=ramp,
-            surface=tuple(scores),
+            surface=tuple(_candidates(tried, results, tuner.n_splits_)),
             rows=len(examples),
         )
 
@@ -153,6 +160,15 @@ class Search:
         # Probabilities and the decisions that follow from costs are as good as the ranking is.
         ranks = self.metric in ("roc_auc", "log_loss", "cost") and n_classes == 2
         return "roc_auc" if ranks else _SCORERS.get(self.metric)
+
+
+def _candidates(tried: list[Settings], results: dict[str, Any], folds: int) -> Iterator[Candidate]:
+    scores = np.column_stack([results[f"split{fold}_test_score"] for fold in range(folds)])
+    for settings, mean, by_fold in zip(tried, results["mean_test_score"], scores, strict=True):
+        if np.isfinite(mean):
+            yield Candidate(settings, float(mean), finished=True)
+        elif np.isfinite(by_fold).any():
+            yield Candidate(settings, float(np.nanmean(by_fold)), finished=False)
 
 
 def _can_be_split(examples: Examples) -> bool:
