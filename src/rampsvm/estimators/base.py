@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import _num_samples
 
-from rampsvm.estimators.inputs import check_labels, check_sample_weight
+from rampsvm.estimators.inputs import check_labels, check_linear_size, check_sample_weight
 from rampsvm.estimators.parts import Part, lay_out
 from rampsvm.estimators.predicting import PredictingMixin
 from rampsvm.estimators.predictor import Predictor
@@ -140,6 +141,8 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
 
     def _fit(self, training: TrainingSet) -> None:
         pairs = contests(len(training.classes), self.multi_class)
+        if self.kernel == "linear":
+            check_linear_size(training.X.shape[1], len(pairs))
         with progress_bar(bool(self.verbose), type(self).__name__, len(pairs), self.tol) as bar:
             clock = Clock.starting_now(self.max_time, bar.report if bar else None)
             engines = self._engines(training, clock)
@@ -192,13 +195,16 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
             vectors = np.empty((0, 0))
         else:
             vectors = X[support] if kernel.is_formula else _safe_indexing(X, support)
-        linear = kernel.function == "linear"
+        coef = None
+        if kernel.function == "linear":
+            coef = np.array([part.coef for part in parts])
+            parts = [replace(part, coef=row) for part, row in zip(parts, coef, strict=True)]
         self._predictor = Predictor(
             kernel=kernel,
             multi_class=self.multi_class,
             n_support=n_support.astype(np.int32),
             intercept=np.array([part.intercept for part in parts]),
-            coef=np.array([part.coef for part in parts]) if linear else None,
+            coef=coef,
             support=support.astype(np.int32),
             support_vectors=vectors,
             dual_coef=dual_coef,

@@ -43,6 +43,8 @@ class Engines:
 
     def __post_init__(self) -> None:
         self._memory_each = self.memory
+        if self.device == "cuda":
+            _require_gpu(self.kernel)
 
     @property
     def gram(self) -> Gram:
@@ -58,6 +60,10 @@ class Engines:
             return SuppliedGram.of_function(function, X, n_rows, self.rows, self.memory)
         if function == "precomputed":
             return SuppliedGram.of_matrix(X, self.rows)
+        if self.device == "cuda":
+            from rampsvm.kernels.cuda import CudaGram
+
+            return CudaGram(self.kernel, X, self.rows)
         return FormulaGram(self.kernel, X, self.rows)
 
     def solver(self, rows: Rows, workers: Workers) -> Solver:
@@ -106,3 +112,18 @@ class Engines:
             results = workers.share_out(work, [items[k] for k in order], max(at_once, 1))
         by_place = dict(zip(order, results, strict=True))
         return [by_place[k] for k in range(len(items))]
+
+
+def _require_gpu(kernel: Kernel) -> None:
+    if kernel.function not in ("rbf", "poly", "sigmoid"):
+        raise ValueError(
+            'device="cuda" evaluates the rbf, poly and sigmoid kernels; use device="cpu" for others.'
+        )
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except ImportError as error:
+        raise ImportError('device="cuda" needs CuPy: install the extra rampsvm[cuda].') from error
+    except RuntimeError as error:
+        raise ValueError(f'device="cuda" found no usable NVIDIA GPU ({error}).') from error

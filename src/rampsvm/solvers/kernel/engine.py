@@ -1,6 +1,7 @@
 """Working-set decomposition: float32 finds the way, float64 has the last word."""
 
 import math
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -99,21 +100,30 @@ class KernelSolver(DualSolver):
             pull -= self._all_targets().product(rows.index[moved], change, self.workers)
 
         reach = P["reach"]
-        while True:
+        for attempt in count(1):
             stop, complete = self._descend(pull, beta, low, high, tol, reach)
-            if stop == "stalled" and self._dtype is np.float32:
+            if (stop == "stalled" or attempt == 8) and self._dtype is np.float32:
                 self._use_float64()
                 stop, complete = None, False
-            if not complete:
+            free = ((low < beta) & (beta < high)).nonzero()[0]
+            goal = self._goal(tol, len(free))
+            finer_than_float32 = goal < tol / 10 and self._dtype is np.float32
+            if not complete or finer_than_float32:
                 STATS["passes"] += 1
-                pull = rows.sign - self._evaluate(beta)
+                self._evaluate(beta)
+                if finer_than_float32:
+                    self._evaluation.redo_in_float64(beta, free)
+                pull = rows.sign - self._evaluation.sums
             top, bottom = extremes(pull, beta, low, high)
-            # Fresh float32 sums differ a little from the running ones, however often we go round.
-            goal = self._goal(tol, np.count_nonzero((low < beta) & (beta < high)))
-            if stop or complete or top - bottom <= goal + min(4 * goal, tol / 2):
-                self._settle(pull, beta, top, bottom)
-                return stop
+            # Fresh sums differ a little from the running ones, however often we go round.
+            if stop or top - bottom <= goal + min(goal, tol / 2):
+                break
+            if attempt == 30:
+                stop = "stalled"
+                break
             reach = min(reach, 0.0) - 0.5
+        self._settle(pull, beta, top, bottom)
+        return stop
 
     def _descend(
         self, pull: Floats, all_beta: Floats, low: Floats, high: Floats, tol: float, reach: float
@@ -175,7 +185,7 @@ class KernelSolver(DualSolver):
         """How many violators to take from each end. Each new one costs a cache a row."""
         if isinstance(targets, CachedPanels):
             return P["dear"]
-        return int(min(max(P["new"] * math.sqrt(n_active), 64), 512))
+        return int(max(min(P["new"] * math.sqrt(n_active), 512), targets.fewest_new))
 
     def _may_shrink(self, n_active: int, targets: Targets) -> bool:
         if not self.shrinking or n_active < P["least"] or n_active * self.gram.cycles < 1500:
