@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rampsvm.kernels.block import Block
 from rampsvm.kernels.gram import padded
 from rampsvm.kernels.simd import aligned_empty
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Reals
@@ -55,11 +56,10 @@ def best_kept_rows(
     gram: Floats, sign: Floats, price: Floats, mu: float, known: Mask, effort: float, clock: Clock
 ) -> Mask:
     """The rows kept at the best minimum found. `known` are those of the best one so far."""
-    n, size = len(sign), float(np.abs(gram).max()) or 1.0
-    K = aligned_empty((n, padded(n, np.float32)), np.float32)
-    K[:, :n], K[:, n:] = gram / size, 0.0
-    price = price * size  # which leaves the minimisers as they were
-    problem = K, np.arange(n), K.diagonal().copy(), sign, price, mu
+    n = len(sign)
+    K = aligned_empty((n, padded(n, np.float64)), np.float64)
+    K[:, :n], K[:, n:] = gram, 0.0
+    problem = *Block.complete(K)[:3], sign, price, mu
     rng = np.random.default_rng(0)
     brood = _Minima.unsolved(np.vstack([known, _handfuls(rng, sign, _FOUNDERS)]), sign)
     elite = brood.take([])
@@ -137,7 +137,7 @@ def _descend_all(
                 K, slots, diagonal, None, pull[k], beta[k], low, high, tol, n * 1000
             )
             moved += _follow(K, beta[k], before, pull[k])
-            spent += 1000 + steps * (150 + 0.5 * n) + n * (40 + 0.5 * moved)
+            spent += 1000 + steps * (150 + n) + n * (40 + 0.5 * moved)
             top, bottom = extremes(pull[k], beta[k], low, high)
             if not abs(top - bottom) < math.inf:  # a whole class is dropped
                 break

@@ -36,7 +36,7 @@ def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: b
     if not warm:
         solver.each(keep_all)
     if warm or effort == 0 or min(prices) == 0:
-        value = descend(solver, max(tol, _ROUGH * min(mu, 2.0)))
+        value = descend(solver, tol)
     else:
         value = _Search(solver, tol, effort, n_rows, n_columns).run()
     if 0 < mu * min(prices) <= value * (1 + 1e-12) and not solver.stopped:
