@@ -47,7 +47,7 @@ def test_tiny_problems_reach_the_minimum_over_all_subsets(seed):
 def test_no_effort_is_the_textbook_method_and_any_effort_beats_it(seed):
     X, y = noisy_blobs(seed, n=400, d=20, flips=0.2)
     textbook = ramp_objective(X, y, *drop_until_stable(X, y, 1.0, 2.0)[:2], 1.0, 2.0)
-    none, default, more = (linear_objective(X, y, 1.0, 2.0, effort=e) for e in (0, 1, 5))
+    none, default, more = (linear_objective(X, y, 1.0, 2.0, effort=e, tol=1e-7) for e in (0, 1, 5))
     assert none == pytest.approx(textbook, rel=1e-3)
     assert default < 0.999 * textbook
     assert more <= default * (1 + 1e-4)

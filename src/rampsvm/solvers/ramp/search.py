@@ -39,13 +39,14 @@ def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: b
         value = descend(solver, tol)
     else:
         value = _Search(solver, tol, effort, n_rows, n_columns).run()
-    if 0 < mu * min(prices) <= value * (1 + 1e-12) and not solver.stopped:
+    constant_is_as_good = 0 < mu * min(prices) <= value * (1 + 1e-12) < math.inf
+    if constant_is_as_good and (effort > 0 or mu >= 2) and not solver.stopped:
         _challenge_constant(solver, tol, prices)
     return solver.stopped is None
 
 
 def _prepare(rows: Rows, mu: float) -> Floats:
-    """Count the rows with a price and (in the first block) the columns; total each class's price."""
+    """The rows with a price, the columns (in the first block only), and each class's price."""
     rows.cancel_twins = mu == 2
     n_columns = getattr(rows.X, "shape", (0,))[-1] * (rows.first_row == 0)
     prices = np.bincount(rows.sign > 0, rows.price, 2)
@@ -57,7 +58,7 @@ def _challenge_constant(solver: Solver, tol: float, prices: Sequence[float]) -> 
     constant = solver.mu * min(prices)
     for precision in (tol, tol / 100) if solver.mu >= 2 else (tol,):
         solver.each(keep_all)
-        if descend(solver, precision) < constant * (1 - 1e-12) or solver.stopped:
+        if not constant * (1 - 1e-12) <= descend(solver, precision) < math.inf or solver.stopped:
             return
     solver.each(keep_class, 1.0 if prices[1] > prices[0] else -1.0)
     solver.solve(tol)
@@ -180,7 +181,9 @@ class _Search:
         )
 
     def _offer(self, value: float) -> None:
-        self.at_best = not value >= self.best or self.best == math.inf
+        if self.solver.stopped == "stalled":  # a point that cannot be finished is a last resort
+            value = math.inf
+        self.at_best = value < self.best or self.best == math.inf
         if self.at_best:
             self.best = value
             self.solver.save("best")
