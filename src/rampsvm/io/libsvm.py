@@ -37,7 +37,9 @@ def read_libsvm(lines: Iterator[str], index_base: int) -> Source:
                 label = content.split(maxsplit=1)[0]
                 label = "" if ":" in label else label
                 if "," in label:
-                    raise ValueError(f"Line {number} has several labels: {quoted([label])}.")
+                    raise ValueError(
+                        f"Line {number} is not LIBSVM data with one label: {quoted([label])}."
+                    )
                 labels.append(label)
                 rows[number] = content[len(label) :]
                 size += 20 + len(content)

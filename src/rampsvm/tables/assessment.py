@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from rampsvm.runtime.threads import single_threaded_blas
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import Judge, Score, confusion, decide
 from rampsvm.tables.search import Budget, Search, Tuning, probabilities_of
+from rampsvm.tables.wording import counted
 
 _FOLDS = 5
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
@@ -76,11 +77,12 @@ class Trial:
     probabilities: dict[str, Floats]
 
 
-def run_trial(
+def _run_trial(
     search: Search, training: Examples, held_out: Examples, n_classes: int, budget: Budget
 ) -> Trial:
     tuning = search.tune(training, budget.share(0.35))
-    models = {tuning.chosen: search.fit(training, tuning.chosen, budget.share(0.6))}
+    tuning, model = search.fit_best(training, tuning, budget.share(0.6))
+    models = {tuning.chosen: model}
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
         if settings is not None and settings not in models:
@@ -89,18 +91,27 @@ def run_trial(
     probabilities = {name: predicted[key] for name, key in contenders.items() if key is not None}
 
     rows = training.trainable()
-    weights = rows.emphasis / rows.emphasis.mean()
-    with warnings.catch_warnings(), single_threaded_blas():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        logistic = LogisticRegression(max_iter=200).fit(rows.X, rows.labels, weights)
+    logistic = _logistic_regression(rows, budget)
     probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
     shares = np.bincount(rows.labels, rows.weights, n_classes) / rows.weights.sum()
     probabilities["majority class"] = np.tile(shares, (len(held_out), 1))
-    return Trial(tuning, models[tuning.chosen], held_out, probabilities)
+    return Trial(tuning, model, held_out, probabilities)
 
 
-def splits(examples: Examples, n_classes: int, effort: float, seed: int) -> list[Indices]:
+def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression:
+    """Fitted in short runs, so that it too heeds the deadline."""
+    model = LogisticRegression(max_iter=40, warm_start=True)
+    with warnings.catch_warnings(), single_threaded_blas():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        for _ in range(8):
+            model.fit(rows.X, rows.labels, rows.emphasis)
+            if model.n_iter_.max() < model.max_iter or not budget.left:
+                break
+    return model
+
+
+def _splits(examples: Examples, n_classes: int, effort: float, seed: int) -> list[Indices]:
     """The folds to hold out: all five of a small table, and of a larger one as few as suffice.
 
     They follow the given labels, so a review does not move them, and keep copies of a row together.
@@ -115,40 +126,81 @@ def splits(examples: Examples, n_classes: int, effort: float, seed: int) -> list
     return folds[: math.ceil(_ENOUGH_ROWS * effort * n_folds / len(examples))]
 
 
-def cross_validate(
+@dataclass(frozen=True)
+class Run:
+    """The model of all the rows, and the trials that say how good it is."""
+
+    tuning: Tuning
+    model: RampSVC
+    trials: list[Trial]
+    scheme: str
+
+    def assess(self, metric: str, costs: Floats | None) -> Assessment | None:
+        if not self.trials:
+            return None
+        parts = [trial.held_out for trial in self.trials]
+        judge = Judge(
+            metric=metric,
+            costs=costs,
+            truth=np.concatenate([part.given for part in parts]),
+            weights=np.concatenate([part.weights for part in parts]),
+            groups=self._groups(),
+        )
+        probabilities = {
+            name: np.concatenate([trial.probabilities[name] for trial in self.trials])
+            for name in self.trials[0].probabilities
+        }
+        # The folds' class shares differ by chance, which must not look like a ranking of the rows.
+        probabilities["majority class"][:] = probabilities["majority class"].mean(axis=0)
+        return Assessment.of(judge, probabilities, self.scheme)
+
+    def caveats(self) -> list[str]:
+        notes = []
+        if self.tuning.cut_short:
+            notes.append("Time ran out in the tuning, so better settings may exist.")
+        if any(t.model is not self.model and not t.model.certificate_.is_kkt for t in self.trials):
+            notes.append("The fits behind the score did not converge, so it may be too low.")
+        if (groups := self._groups()) is not None and (count := len(np.unique(groups))) < 10:
+            notes.append(
+                f"The score rests on {counted(count, 'group')}: its interval is too narrow."
+            )
+        return notes
+
+    def _groups(self) -> Indices | None:
+        groups = [t.held_out.groups for t in self.trials if t.held_out.groups is not None]
+        return np.concatenate(groups) if groups else None
+
+
+def learn(
     search: Search,
     examples: Examples,
-    folds: list[Indices],
+    test: Examples | None,
     n_classes: int,
     budget: Budget,
     announce: Callable[[str], None],
-) -> Iterator[Trial]:
-    """A trial for each fold, while there is time to do one as fully as the first."""
-    seconds = 0.0
+) -> Run:
+    """Tune and fit on all of `examples`, and try the same on `test`, or else on held-out folds."""
+    if test is not None:
+        announce("tuning and fitting")
+        trial = _run_trial(search, examples, test, n_classes, budget)
+        return Run(trial.tuning, trial.model, [trial], "test rows")
+
+    folds = _splits(examples, n_classes, search.effort, search.seed)
+    trials: list[Trial] = []
+    scoring, seconds = budget.share(0.6), 0.0
     for number, fold in enumerate(folds, 1):
-        if seconds > budget.left:
-            return
+        if seconds > scoring.left:  # better fewer folds than one done less fully than the first
+            break
         announce(f"scoring, fold {number} of {len(folds)}")
         start = time.monotonic()
-        training = examples[np.setdiff1d(np.arange(len(examples)), fold)]
-        yield run_trial(search, training, examples[fold], n_classes, budget)
+        training = examples[np.delete(np.arange(len(examples)), fold)]
+        trials.append(_run_trial(search, training, examples[fold], n_classes, scoring))
         seconds = time.monotonic() - start
 
-
-def assess(trials: list[Trial], metric: str, costs: Floats | None, scheme: str) -> Assessment:
-    parts = [trial.held_out for trial in trials]
-    groups = [part.groups for part in parts if part.groups is not None]
-    judge = Judge(
-        metric=metric,
-        costs=costs,
-        truth=np.concatenate([part.given for part in parts]),
-        weights=np.concatenate([part.weights for part in parts]),
-        groups=np.concatenate(groups) if groups else None,
-    )
-    probabilities = {
-        name: np.concatenate([trial.probabilities[name] for trial in trials])
-        for name in trials[0].probabilities
-    }
-    # The folds' class shares differ by chance, which must not look like a ranking of the rows.
-    probabilities["majority class"][:] = probabilities["majority class"].mean(axis=0)
-    return Assessment.of(judge, probabilities, scheme)
+    announce("tuning and fitting on all rows")
+    if trials and trials[0].tuning.rows >= 0.95 * search.tuning_rows:
+        tuning = trials[0].tuning  # another sample of the same size would be no better
+    else:
+        tuning = search.tune(examples, budget.share(0.5))
+    tuning, model = search.fit_best(examples, tuning, budget)
+    return Run(tuning, model, trials, "rows held out from tuning and training")

@@ -125,6 +125,8 @@ def read_numbers(cells: Cells, unit: str | None = None) -> tuple[Floats, Counter
     `cells.attrs["decimal"]` is the decimal mark of the file that the column came from.
     """
     strays: Counter[str] = Counter()
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
     if pd.api.types.is_numeric_dtype(cells.dtype):
         values = cells.to_numpy(np.float64, copy=True, na_value=np.nan)
     else:

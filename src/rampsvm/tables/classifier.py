@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.runtime.arrays import Floats, Matrix
-from rampsvm.tables.assessment import Assessment, assess, cross_validate, run_trial, splits
+from rampsvm.tables.assessment import Assessment, learn
 from rampsvm.tables.encoding import Encoding, SparseEncoding, Unfamiliar
 from rampsvm.tables.examples import Examples, Roles, as_table
 from rampsvm.tables.insight import Insight, giveaways, promising_columns
@@ -171,50 +171,35 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         with _stages(self.verbose) as announce:
             announce("reading the columns")
             data = self._prepare(X, y, sample_weight, groups, review)
-            examples, n_classes, notes = data.examples, len(data.classes), data.notes
+            notes = data.notes
             costs = cost_matrix(self.costs, data.classes) if self.costs else None
-            search = self._search(data)
-            columns = promising_columns(examples, data.encoding.spans)
-            if len(data.encoding.spans) > 1 and (leaks := giveaways(examples, columns)):
-                notes.append(
-                    f"Warning: {quoted(leaks, 5)} alone gives the label away. If it is not known "
-                    "when you predict, drop it."
-                )
-
-            main = budget.share(0.75 if self.audit else 0.95)
+            tested = None
             if test is not None:
                 rows, labels = test if isinstance(test, tuple) else (test, None)
                 tested, surprises = labelled_rows(
                     rows, labels, data.roles, data.encoding, data.classes
                 )
                 notes += [f"Test rows. {note}" for note in surprises]
-                announce("tuning and fitting")
-                trials = [run_trial(search, examples, tested, n_classes, main)]
-                tuning, model, scheme = trials[0].tuning, trials[0].model, "test rows"
-            else:
-                folds = splits(examples, n_classes, self.effort, self.random_state)
-                scoring = main.share(0.6)
-                trials = list(cross_validate(search, examples, folds, n_classes, scoring, announce))
-                scheme = "rows held out from tuning and training"
-                announce("tuning and fitting on all rows")
-                if trials and len(examples) > 2 * search.tuning_rows:
-                    tuning = trials[0].tuning  # another sample of the same size would be no better
-                else:
-                    tuning = search.tune(examples, main.share(0.5))
-                model = search.fit(examples, tuning.chosen, main)
-            if not all(
-                trial.model.certificate_.is_kkt for trial in trials if trial.model is not model
-            ):
-                notes.append("The fits behind the score were cut short, so it may be too low.")
+            columns = promising_columns(data.examples, data.encoding.spans)
+            if len(data.encoding.spans) > 1 and (leaks := giveaways(data.examples, columns)):
+                notes.append(
+                    f"Warning: {quoted(leaks, 5)} alone gives the label away. If it is not known "
+                    "when you predict, drop it."
+                )
 
+            share = budget.share(0.75 if self.audit else 0.95)
+            run = learn(
+                self._search(data), data.examples, tested, len(data.classes), share, announce
+            )
+            notes += run.caveats()
+            assessment = run.assess(self._metric, costs)
             announce("looking for wrong labels")
             suspects = self._suspects(data, budget.share(0.85), None) if self.audit else None
             announce("weighing the columns")
-            insight = Insight.of(data, tuning, trials, columns, budget)
-            assessment = assess(trials, self._metric, costs, scheme) if trials else None
+            insight = Insight.of(data, run.tuning, run.trials, columns, budget)
 
         self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
-        self.model_, self.costs_, self.assessment_ = model, costs, assessment
+        self.model_, self.costs_, self.assessment_ = run.model, costs, assessment
         self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
         if not self.certificate_.is_kkt:
             warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
@@ -340,7 +325,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _suspects(self, data: Prepared, budget: Budget, top: int | None) -> pd.DataFrame:
         options = {name: getattr(self, name) for name in ("n_jobs", "verbose", "random_state")}
-        return list_suspects(data, top=top, max_time=budget.max_time, **options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            suspects = list_suspects(data, top=top, max_time=budget.max_time, **options)
+        if not budget.left:
+            data.notes.append(
+                "Time ran out in the search for wrong labels, so it may have missed some."
+            )
+        return suspects
 
     def _probabilities(self, features: Matrix) -> Floats:
         return probabilities_of(self.model_, features, len(self.classes_))

@@ -71,6 +71,8 @@ def infer_column(
     whole = bool((known == np.round(known)).all())
     if whole and (_CODE_NAME.fullmatch(name) or _has_leading_zeros(cells)):
         return _words(name, cells, scaling)
+    if whole and len(known) and np.abs(known).min() > 2**53:  # floats cannot tell these apart
+        distinct = len(count_texts(cells))
     if whole and _IDENTIFIER_NAME.fullmatch(name) and (distinct > 2 or distinct == len(cells)):
         if distinct <= min(MOST_LEVELS, len(known) / 5) and name.lower() != "index":
             return _category(name, cells, count_texts(cells))
@@ -98,7 +100,9 @@ def _numbers_the_rows(known: Floats, distinct: int, whole: bool) -> bool:
     if len(known) < _FEW_ROWS or distinct < 0.9 * len(known):
         return False
     if whole:
-        return _follows_row_order(known) or bool(np.ptp(known) < 1.5 * len(known))
+        # Measurements drawn from so short a range would repeat.
+        shuffled = np.ptp(known) < 1.5 * len(known) and distinct >= min(len(known), 50)
+        return _follows_row_order(known) or bool(shuffled)
     steps = np.diff(known)
     return bool(np.allclose(steps, steps[0], rtol=1e-3, atol=0))
 

@@ -34,7 +34,9 @@ def find_classes(cells: Cells) -> tuple[NDArray[Any], list[str]]:
     first_rows = [int(np.argmax(codes == texts.index(name))) for name in names]
     values = cells.iloc[first_rows].tolist()
     if any(isinstance(value, str) for value in values):
-        return np.array(sorted(names), dtype=object), notes
+        numbers = read_numbers(pd.Series(names, dtype=object))[0]
+        order = np.lexsort((names, numbers))  # "-1" before "+1", "2" before "10", then words
+        return np.array(names, dtype=object)[order], notes
     return np.array(sorted(values)), notes
 
 

@@ -65,6 +65,7 @@ class Tuning:
     ramp: Settings | None
     surface: tuple[Candidate, ...] = ()
     rows: int = 0
+    cut_short: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +127,20 @@ class Search:
             ramp=ramp,
             surface=tuple(_candidates(tried, results, tuner.n_splits_)),
             rows=len(examples),
+            cut_short=not budget.left,
         )
+
+    def fit_best(
+        self, examples: Examples, tuning: Tuning, budget: Budget
+    ) -> tuple[Tuning, RampSVC]:
+        """The chosen model, or the plain SVM if the ramp's best minimum gives up a whole class."""
+        model = self.fit(examples, tuning.chosen, budget)
+        gives_up = any(
+            len(part.outliers) and part.certificate.margin == math.inf for part in model.parts_
+        )
+        if gives_up and self.mu is None:
+            return replace(tuning, chosen=tuning.hinge), self.fit(examples, tuning.hinge, budget)
+        return tuning, model
 
     def fit(self, examples: Examples, settings: Settings, budget: Budget) -> RampSVC:
         """A calibrated model. Rows of weight 0 stay, so that its rows are those of `examples`."""
