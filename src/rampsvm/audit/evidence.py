@@ -72,8 +72,7 @@ def gather_evidence(
 
 
 def _margins(plan: Plan, folds: Sequence[Fold], engines: Engines, C: float) -> Floats | None:
-    [first] = fit_folds(plan, folds[:1], engines, Setting(C))
-    models = [first, *fit_folds(plan, folds[1:], engines, Setting(C, start=first.solutions))]
+    models = fit_folds(plan, folds, engines, Setting(C))
     if not all(model.finished for model in models):
         return None
     n_classes = len(plan.training.classes)

@@ -20,8 +20,9 @@ from rampsvm.solvers.engines import Engines
 
 _NEVER = -1e9  # the logit of a class that has no weight
 N_FOLDS = 5
-_ENOUGH_ROWS = 5000  # with this many held out, and
-_ENOUGH_OF_A_CLASS = 200  # this many of each class, further folds would change nothing
+_LOOSENESS = 30
+_ENOUGH_ROWS = 4000  # with this many held out, and
+_ENOUGH_OF_A_CLASS = 150  # this many of each class, further folds would change nothing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -118,13 +119,12 @@ def calibrate(
         folds = deal_folds(training, N_FOLDS, random_state=estimator.random_state)
     folds = _enough(folds, training)
     mu = float(getattr(estimator, "mu", math.inf))
-    plan = Plan.of(estimator, training)
+    plan = Plan.of(estimator, training, _LOOSENESS)
     start = plan.solutions_of(estimator.parts_) if mu == math.inf else None
     models = fit_folds(plan, folds, engines, Setting(estimator.C, (mu,), start))
-    done = [(fold, model) for fold, model in zip(folds, models, strict=True) if model.finished]
-    if done:
-        rows = np.concatenate([fold.test for fold, _ in done])
-        scores = np.concatenate([model.scores() for _, model in done])
+    if done := [model for model in models if model.finished]:
+        rows = np.concatenate([model.fold.test for model in done])
+        scores = np.concatenate([model.scores() for model in done])
     else:
         warnings.warn(
             "max_time ran out before any fold was fitted, so the probabilities are calibrated on "

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed
 from joblib.parallel import BACKENDS, get_active_backend
 
-from rampsvm.estimators.folds import FoldEngine, Plan, Setting, Solution
+from rampsvm.estimators.folds import FoldPath, Plan, Setting, Solution
 from rampsvm.estimators.scoring import Examiner, Mark
 from rampsvm.estimators.selection import Candidate, gap
 from rampsvm.estimators.splitting import Fold
@@ -25,6 +25,7 @@ from rampsvm.solvers.engines import Engines
 
 _HOPELESS = 2.0  # standard errors behind the leader at which a candidate is dropped
 _DOWNHILL = 2.0  # and at which those further in the same direction are not tried
+_BATCH = 3
 _LOCAL_BACKENDS = tuple(BACKENDS[name] for name in ("loky", "threading", "sequential"))
 
 
@@ -54,6 +55,7 @@ class Trial(NamedTuple):
 class Outcome(NamedTuple):
     mark: Mark
     size: int
+    gave_up_a_class: bool
     solutions: list[Solution] | None
 
 
@@ -73,30 +75,37 @@ def run_trial(course: Course, trial: Trial, workers: Workers | None = None) -> l
         clock=clock,
         n_threads=workers.count,
     )
-    engine = FoldEngine(plan, course.folds[trial.fold], engines, workers)
-    hinge_only = all(min(setting.mus) == math.inf for setting in trial.settings)
+    path = FoldPath(plan, course.folds[trial.fold], engines, workers)
+    keeps_solutions = trial.exploring and all(setting.is_convex for setting in trial.settings)
+    # Several binary problems are set up anew for each call, so they take the Cs in batches.
+    batch = 1 if len(plan.problems) == 1 else _BATCH if trial.exploring else len(trial.settings)
     outcomes: list[Outcome] = []
-    peak: Mark | None = None
-    for setting in trial.settings:
-        models = engine.fit([setting])
-        if not all(model.finished for model in models):
-            break
-        marks = [examiner.mark(model) for model in models]
-        outcomes += [
-            Outcome(mark, m.n_support, m.solutions if trial.exploring and hinge_only else None)
-            for mark, m in zip(marks, models, strict=True)
-        ]
-        best = max(marks, key=attrgetter("score"))
-        if peak is None or best.score >= peak.score:
-            peak = best
-        elif trial.exploring and _is_behind([best], [peak], [examiner.shares], _DOWNHILL):
-            break
+    for first in range(0, len(trial.settings), batch):
+        settings, last = trial.settings[first : first + batch], None
+        for model in path.fit(settings):
+            if not model.finished:
+                return outcomes
+            if model is not last:
+                solutions = model.solutions if keeps_solutions else None
+                mark = examiner.mark(model)
+                outcome = Outcome(mark, model.n_support, model.gave_up_a_class, solutions)
+            outcomes.append(outcome)
+            last = model
+        if trial.exploring:
+            peak, latest = (
+                max((outcome.mark for outcome in some), key=attrgetter("score"))
+                for some in (outcomes, outcomes[-len(settings[-1].mus) :])
+            )
+            if _is_behind([latest], [peak], [examiner.shares], _DOWNHILL):
+                break
     return outcomes
 
 
 def _is_behind(
     marks: Sequence[Mark], leader: Sequence[Mark], shares: Sequence[Floats], sigmas: float
 ) -> bool:
+    if marks[-1] is leader[-1]:
+        return False
     lead = gap(leader, marks, shares)
     return lead.size > lead.margin(sigmas) + 1e-12
 
@@ -131,17 +140,18 @@ class Race:
     def _explore(self) -> None:
         """The first fold, from the middle values of γ outwards until the scores fall."""
         lanes = _by(self._grid, "gamma")
-        low = max(len(lanes) // 2 - 1, 0)
-        high = min(low + 1, len(lanes) - 1)
-        wave = sorted({low, high})
-        while wave:
-            self._hold([c for k in wave for c in lanes[k]], [0], exploring=True)
+        middle = max(len(lanes) // 2 - 1, 0)
+        self._hold([c for lane in lanes[middle : middle + 2] for c in lane], [0], exploring=True)
+        smoother, sharper = lanes[middle::-1], lanes[middle + 1 :]
+        for step in range(1, len(lanes)):
             leader = max(self._grid, key=attrgetter("score"))
             wave = []
-            if low > 0 and self._is_promising(lanes[low], leader):
-                wave.append(low := low - 1)
-            if high < len(lanes) - 1 and self._is_promising(lanes[high], leader):
-                wave.append(high := high + 1)
+            if step < len(smoother) and self._is_promising(smoother[step - 1], leader):
+                least = self._least_useful_C(smoother[step - 1])
+                wave += [candidate for candidate in smoother[step] if least <= candidate.C]
+            if step < len(sharper) and self._is_promising(sharper[step - 1], leader):
+                wave += sharper[step]
+            self._hold(wave, [0], exploring=True)
 
     def _is_promising(self, lane: list[Candidate], leader: Candidate) -> bool:
         best = max(lane, key=attrgetter("score"))
@@ -149,9 +159,14 @@ class Race:
             return False
         return not _is_behind(best.marks, leader.marks, self.shares, _DOWNHILL)
 
+    def _least_useful_C(self, lane: list[Candidate]) -> float:
+        """A C that clearly underfits would do so even more with a smaller γ."""
+        best = max(lane, key=attrgetter("score"))
+        return next(c.C for c in lane if self._is_promising([c], best))
+
     def _contenders(self, field: list[Candidate], done: float) -> list[Candidate]:
         """Those that the folds still to come could put first, and the best of each loss."""
-        ranked = sorted(field, key=attrgetter("score"), reverse=True)
+        ranked = sorted(field, key=lambda c: (c.gave_up_a_class, -c.score))
         champions = {c.mu < math.inf: c for c in reversed(ranked)}.values()
         sigmas = _HOPELESS * math.sqrt(1 - done)
         field = [
@@ -172,6 +187,7 @@ class Race:
                 if len(candidate.marks) == fold:  # unless time cut an earlier fold short
                     candidate.marks.append(outcome.mark)
                     candidate.sizes.append(outcome.size)
+                    candidate.gave_up_a_class |= outcome.gave_up_a_class
                 if outcome.solutions is not None:
                     self._starts[candidate] = outcome.solutions
 
@@ -183,6 +199,8 @@ class Race:
 
     def _run(self, trials: list[Trial]) -> list[list[Outcome]]:
         course = self._course
+        if not trials:
+            return []
         self.n_trials += len(trials)
         if not isinstance(get_active_backend()[0], _LOCAL_BACKENDS):
             results = Parallel(n_jobs=-1, batch_size=1)(
@@ -199,7 +217,7 @@ class Race:
 
         # A user's kernel function need not be safe to call from two threads.
         at_once = 1 if callable(course.engine_options["kernel"].function) else len(trials)
-        return self._workers.share_out(run, trials, at_once) if trials else []
+        return self._workers.share_out(run, trials, at_once)
 
 
 def _by(candidates: Iterable[Candidate], name: str) -> list[list[Candidate]]:

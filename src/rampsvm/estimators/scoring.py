@@ -50,7 +50,7 @@ class _Accuracy(Examiner):
         weights = plan.training.sample_weight[fold.test]
         if balanced:
             weights = weights / np.bincount(self._labels, weights)[self._labels]
-        self._piece = np.unique(plan.point[fold.test], return_inverse=True)[1]
+        self._piece = plan.distinct(fold.test)[1]
         totals = np.bincount(self._piece, weights)
         self._within = weights / totals[self._piece]
         self.shares = totals / totals.sum()

@@ -24,6 +24,7 @@ class Candidate:
     mu: float
     marks: list[Mark] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)  # of its models, in support vectors
+    gave_up_a_class: bool = False  # whether some fold's model dropped a whole class as outliers
 
     @property
     def score(self) -> float:
@@ -60,7 +61,11 @@ def gap(first: Sequence[Mark], second: Sequence[Mark], shares: Sequence[Floats])
 
 
 def choose(candidates: Sequence[Candidate], shares: Sequence[Floats]) -> Candidate:
-    """The best score; among equals the fewest support vectors, then the plainest setting."""
+    """The best score; among equals the fewest support vectors, then the plainest setting.
+
+    A candidate that wrote a class off as noise is chosen only if they all did.
+    """
+    candidates = [c for c in candidates if not c.gave_up_a_class] or candidates
     leader = max(candidates, key=lambda candidate: candidate.score)
     if leader.score == -math.inf:
         raise ValueError("The scorer gave NaN for every candidate; check scoring and cv.")

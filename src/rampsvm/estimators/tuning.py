@@ -26,6 +26,7 @@ from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 
 _SEARCH_SHARE = 2 / 3  # of `max_time`; the rest is for the final fit
+_LOOSENESS = 5
 _TUNED = ("C", "gamma", "mu")
 _PER_TRIAL = ("X", "rows", "clock", "n_threads")  # the fields of `Engines` that a trial sets
 _COUNT_OR_VALUES = [Interval(Integral, 1, None, closed="left"), "array-like", None]
@@ -182,7 +183,7 @@ class RampSVCCV(RampSVC):
         self.comparison_ = LossComparison.of(grid, finalists, race.shares)
 
     def _course(self, training: TrainingSet, folds: Sequence[Fold], started: float) -> Course:
-        plan = Plan.of(self, training)
+        plan = Plan.of(self, training, _LOOSENESS)
         scoring = self.scoring if self.scoring in BY_ROW else get_scorer(self.scoring)
         warn_if_unweighted(scoring, training.sample_weight)
         engines = self._engines(training, Clock())
