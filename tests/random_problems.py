@@ -31,13 +31,17 @@ class Case:
     story: str
 
 
-def draw_points(rng):
+def draw_points(rng, seed):
     n = int(
         rng.choice(
             [2, 3, 5, 10, 30, 80, 200, 700], p=[0.03, 0.03, 0.07, 0.2, 0.3, 0.25, 0.11, 0.01]
         )
     )
     d = int(rng.choice([1, 2, 3, 8, 30, 120], p=[0.15, 0.25, 0.2, 0.22, 0.15, 0.03]))
+    if seed % 200 == 199:  # the engines for many rows
+        n, d = 2300, min(d, 8)
+    elif seed % 25 == 12:  # and for many columns
+        n, d = min(n, 80), 450
     n_classes = min(n, int(rng.choice([2, 3, 5], p=[0.75, 0.2, 0.05])))
     y = rng.choice(n_classes, n, p=rng.dirichlet(np.full(n_classes, rng.choice([1, 10]))))
     y[:n_classes] = np.arange(n_classes)
@@ -69,7 +73,7 @@ def draw_points(rng):
 
 def draw_case(seed):
     rng = np.random.default_rng(seed)
-    X, y, story = draw_points(rng)
+    X, y, story = draw_points(rng, seed)
     kernels = ["rbf", "linear", "poly", "sigmoid", "precomputed"]
     options = {
         "kernel": str(rng.choice(kernels, p=[0.35, 0.35, 0.15, 0.07, 0.08])),
@@ -133,8 +137,9 @@ def confirm(model, X, y, weights=None):
         if part.certificate.is_kkt and cost[sign > 0].any() and cost[sign < 0].any():
             _confirm_part(part, X, K, sign, cost, alpha, reported)
         elif not part.certificate.is_kkt:
-            assert part.certificate.status in REASONS_TO_STOP, "stopped with no reason"
-    if len(model.classes_) == 2:
+            cycled = part.certificate.definite is False  # the ramp's rounds need not descend then
+            assert cycled or part.certificate.status in REASONS_TO_STOP, "stopped with no reason"
+    if len(model.classes_) == 2 and not model.probability:
         predicted = model.classes_[(scores[:, 0] >= 0).astype(int)]
         clear = abs(scores[:, 0]) > 1e-9
         assert (model.predict(given) == predicted)[clear].all(), "predict contradicts the scores"

@@ -36,7 +36,23 @@ def table(n_classes=3, n_rows=120):
 def table_with_text_and_dates():
     frame, labels = table()
     rng = np.random.default_rng(2)
-    words = "the quick brown fox jumps over a lazy dog and runs far away from home".split()
+    words = [
+        "the",
+        "quick",
+        "brown",
+        "fox",
+        "jumps",
+        "over",
+        "a",
+        "lazy",
+        "dog",
+        "and",
+        "runs",
+        "far",
+        "away",
+        "from",
+        "home",
+    ]
     return frame.assign(
         remark=[" ".join(rng.choice(words, 9)) for _ in labels],
         born=[

@@ -6,16 +6,15 @@ import subprocess
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sample_models import KINDS, blobs, fitted, rows_for, table
 from sklearn.datasets import dump_svmlight_file
 
 from rampsvm import SVC, RampSVC, TableClassifier, load, save
 from rampsvm.io.export import export_libsvm, export_onnx
-from sample_models import KINDS, blobs, fitted, rows_for, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::rampsvm.tables.classifier.UnfamiliarDataWarning")
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="needs libsvm-tools")
@@ -26,6 +25,7 @@ BY_HAND = {"C": 1.0, "mu": 2.0, "audit": False}
 def assert_onnx_agrees(model, X, folder, inputs=None):
     export_onnx(model, path := folder / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime")  # it comes late to each new Python
     session = onnxruntime.InferenceSession(path)
     inputs = inputs or {"X": X.toarray() if sp.issparse(X) else np.asarray(X, float)}
     label, scores, *probabilities = session.run(None, inputs)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal, assert_equal
+from sample_models import KINDS, blobs, fitted, rows_for
 from sklearn import svm
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
@@ -16,7 +17,6 @@ from sklearn.pipeline import make_pipeline
 
 from rampsvm import SVC, RampSVC, RampSVCCV, load, save
 from rampsvm.io.model_file import schema
-from sample_models import KINDS, blobs, fitted, rows_for
 
 FINDINGS = {"suspects_", "insight_"}  # they quote the training rows
 

@@ -3,18 +3,18 @@
 import json
 import os
 import pickle
+import re
 import struct
 import tracemalloc
-import warnings
 import zipfile
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sample_models import KINDS, fitted, rows_for
 
 from rampsvm import load, save
 from rampsvm.io.model_file import ModelFileError, archive
-from sample_models import KINDS, fitted, rows_for
 
 EFFORT = int(os.environ.get("RAMPSVM_FUZZ", "1"))
 ODD_VALUES = [
@@ -207,6 +207,18 @@ def mutate(document, arrays, rng):
         values[rng.integers(len(values))] = np.array(pick(odd)).astype(values.dtype)
 
 
+def use(model, X):
+    assert str(model.certificate_)
+    try:
+        for rows in (X, X[:1]):
+            assert model.predict(rows).shape == rows.shape[:1]
+        model.raw_decision_function(X)
+    except ValueError as error:  # the rows may not suit this other model
+        if not re.search("overflow|column|feature|break_ties", str(error)):
+            raise
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_altered_file_is_refused_or_gives_a_model_that_can_be_used(kind, path):
     document, arrays = members_of(kind, path)
@@ -219,16 +231,5 @@ def test_an_altered_file_is_refused_or_gives_a_model_that_can_be_used(kind, path
         except ModelFileError:
             refused += 1
             continue
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                predicted = [model.predict(rows) for rows in (X, X[:1])][0]
-                model.raw_decision_function(X)
-            except ValueError as error:  # the rows do not suit this other model
-                assert any(
-                    word in str(error) for word in ("overflow", "column", "feature", "break_ties")
-                )  # noqa: PT017
-            else:
-                assert predicted.shape == X.shape[:1]
-            assert str(model.certificate_)
+        use(model, X)
     assert 40 * EFFORT < refused < 120 * EFFORT

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from random_problems import confirm
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.exceptions import ConvergenceWarning
 
 import rampsvm
-from random_problems import confirm
 from rampsvm import SVC, MaxMarginClassifier, RampSVC
 
 IRIS, SPECIES = load_iris(return_X_y=True)

@@ -216,3 +216,34 @@ def test_an_install_with_nowhere_to_write_imports_and_fits(tmp_path):
     )
     assert printed.split() == [str(package / "__init__.py"), "b"]
     assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's size from /proc")
+def test_under_a_memory_cap_large_jobs_finish_and_those_past_a_limit_are_refused():
+    run_python("""
+        import resource, numpy as np, pytest, scipy.sparse as sp
+        from functools import partial
+        from rampsvm import SVC
+
+        SVC = partial(SVC, n_jobs=1)
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(100_000, 4))
+        indices = rng.integers(2**31 - 1, size=5000)
+        wide = sp.csr_array((np.ones(5000), indices, np.arange(0, 5001, 10)), (500, 2**31 - 1))
+        y = np.arange(500) % 2
+
+        def jobs(rows):
+            yield SVC(cache_size=100_000).fit(X[:rows], X[:rows, 0] > 0).predict(X[:1000])
+            yield SVC().fit(wide, y).predict(wide)
+            yield SVC().fit(X[:200], np.arange(200) % 70).decision_function(X[: rows // 5])
+
+        list(jobs(3000))
+        pages = int(open("/proc/self/statm").read().split()[0])
+        cap = pages * resource.getpagesize() + 300_000_000
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        list(jobs(100_000))
+        with pytest.raises(ValueError, match="100,000 classes.*identifier"):
+            SVC().fit(X, np.arange(100_000))
+        with pytest.raises(ValueError, match="2,147,483,647 columns.*limit"):
+            SVC(kernel="linear").fit(wide, y)
+    """)

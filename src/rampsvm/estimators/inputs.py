@@ -19,7 +19,7 @@ _FLOATS = (np.float64, np.float32)
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """A finite, C-ordered float array or a canonical CSR matrix. The caller's is never changed."""
-    # scikit-learn's checks take longer than predicting a row, so a plain array that passes skips them.
+    # scikit-learn's checks take longer than predicting a row, so a sound array skips them.
     if (
         type(X) is np.ndarray
         and X.ndim == 2
@@ -35,15 +35,21 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
+    values = X
     if sp.issparse(X):
-        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
-        X.check_format(full_check=True)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    values = X.data if sp.issparse(X) else X
+        X = _canonical(X)
+        values = X.data
     if (size := float(max(values.max(initial=0), -values.min(initial=0)))) > LARGEST:
         raise ValueError(f"X holds {size:.1e}, which is too large for float64; scale the features.")
+    return X
+
+
+def _canonical(X: Matrix) -> Matrix:
+    X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)  # the caller's flags may be stale
+    X.check_format(full_check=True)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
     return X
 
 

@@ -132,7 +132,7 @@ class PredictingMixin:
     def _check_query(self, X: Any) -> Any:
         function = self._fitted().kernel.function
         n_train = self.shape_fit_[0]
-        shape = getattr(X, "shape", ())
+        shape: tuple[int, ...] = getattr(X, "shape", ())
         if function == "precomputed" and len(shape) == 2 and shape[1] != n_train:
             assert_all_finite(X, input_name="X")  # scikit-learn names this fault first
             raise ValueError(

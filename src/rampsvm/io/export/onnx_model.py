@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from rampsvm.estimators.calibration import Calibration
 from rampsvm.estimators.predictor import Predictor
@@ -103,7 +102,9 @@ def _kernel_values(graph: "Graph", X: str, predictor: Predictor) -> str:
     kernel, vectors = predictor.kernel, predictor.support_vectors
     if kernel.function == "precomputed":
         return graph.Gather(X, predictor.support, axis=1)
-    Z: Floats = (vectors.toarray() if sp.issparse(vectors) else vectors).astype(np.float64)
+    Z: Floats = (vectors if isinstance(vectors, np.ndarray) else vectors.toarray()).astype(
+        np.float64
+    )
     gamma = float(kernel.gamma)
     if kernel.function == "rbf":
         centre = np.median(Z, axis=0)  # so that an offset costs no digits

@@ -53,7 +53,7 @@ def _check_predictor(predictor: Any) -> None:
     require(_is_array(predictor.dual_coef, (n_lines, n_vectors)), "a bad dual_coef")
 
     vectors = predictor.support_vectors
-    values = vectors.data if sp.issparse(vectors) else vectors
+    values = vectors.data if isinstance(vectors, sp.csr_array | sp.csr_matrix) else vectors
     require(type(values) is np.ndarray and vectors.ndim == 2, "bad support_vectors")
     require(_is_array(values, values.shape, np.float32, np.float64), "bad support_vectors")
     heights = {"linear": (0, n_vectors), "precomputed": (0,)}.get(function, (n_vectors,))

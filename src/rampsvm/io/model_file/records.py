@@ -38,7 +38,7 @@ class Writer(ValueWriter):
         names = [name for name in schema.fields_of(record) if name in state]
         return {"$": record} | {name: self.write(state[name]) for name in names}
 
-    def _estimator_state(self, model: Any) -> dict[str, Any]:
+    def _estimator_state(self, model: Any) -> Any:
         check_is_fitted(model)
         options = model.get_params(deep=False)
         state = vars(model) | {"options": {name: _plain(value) for name, value in options.items()}}

@@ -54,7 +54,7 @@ class ValueWriter:
             return {"$": "masked", "data": self.write(value.data), "mask": self.write(mask)}
         if isinstance(value, np.ndarray):
             return self._write_array(value)
-        if sp.issparse(value):
+        if isinstance(value, sp.csr_array | sp.csr_matrix):
             parts = {name: self.write(getattr(value, name)) for name in _CSR_PARTS}
             kind = "csr_array" if isinstance(value, sp.sparray) else "csr_matrix"
             return {"$": kind, "shape": self.write(value.shape), **parts}
