@@ -22,7 +22,7 @@ from rampsvm.solvers.linear.spread import SpreadBand
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Stop
 
-MOST_FACTORED_COLUMNS = 1500  # beyond this, Newton systems are solved by conjugate gradients
+MOST_FACTORED_COLUMNS = 1500  # for more, see `wide`
 _SAMPLE_RATIO = 6
 _MOST_BANDS = 40
 _NUMBERS_PER_CALL = 2e8  # read or multiplied between two looks at the clock
@@ -117,7 +117,10 @@ class NewtonSolver(Solver):
 
     def _search(self, tol: float, warm: bool) -> Stop | None:
         if warm:
-            return self._solve_sample(1.0, tol, None)
+            stop = self._solve_sample(1.0, tol, None)
+            # An old solution can mislead, as when the classes have just become separable.
+            if stop != "stalled" or self._is_solved(self._survey(1.0, 0.01), 0.01, 1e-14):
+                return stop
         n_rows, n_positive, cost, _ = self._totals
         self.each(block.forget)
         self._weights[:], self._pull[:] = 0.0, 0.0
@@ -191,14 +194,15 @@ class NewtonSolver(Solver):
             max(DISTANCES[place], 1e-3) if place < len(near) else math.inf
             for place in near.searchsorted([*counts, caution * (8 * crossing + 10 * d + 1000)])
         )
-        width = min(width, 1.0)
+        # Rows piled on the margin, as where w = 0, say nothing of how far the scores will move.
+        width = min(max(width, crossing / (share * self._totals.n_rows)), 1.0)
         reach = max(reach, 2 * width)
         typical = survey.alpha_sum / survey.n_support if survey.n_support else 1 / self._spread
         start = typical / 2 if afresh else -1.0
         return _Plan(start, typical / width, reach, max(limit, 2 * reach))
 
     def _descend(self, course: Any) -> tuple[int, Stop | None]:
-        band = self.rows.engine.band if self._width else SpreadBand(self, has_gram=False)
+        band = self.rows.engine.band if self._width else SpreadBand(self, self._centre, has_gram=False)
         outcome = self._descend_on(band, course)
         self.each(block.release)
         return outcome

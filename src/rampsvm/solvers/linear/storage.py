@@ -4,6 +4,7 @@ A row is read as (x - centre, 1), so that the intercept is one more weight and a
 digits. A sparse table holds its rows already centred. Sums are float64 whatever the matrix holds.
 """
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +32,24 @@ def as_table(X: Matrix) -> Table:
     return read_only(X)
 
 
+def take_rows(X: Table, index: Indices, n_columns: int) -> Matrix:
+    if not isinstance(X, tuple):
+        return X[index]
+    data, columns, starts = X
+    parts = data, columns.view(f"i{columns.itemsize}"), starts
+    return sp.csr_array(parts, shape=(len(starts) - 1, n_columns))[index]
+
+
+def stack_rows(matrices: Sequence[Matrix], centre: Floats) -> Matrix:
+    """Each block chose its own storage, and sparse rows are held centred."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if not any(sp.issparse(matrix) for matrix in matrices):
+        return np.vstack(matrices)
+    centred = [m if sp.issparse(m) else sp.csr_array(m - centre) for m in matrices]
+    return sp.vstack(centred, format="csr")
+
+
 @intrinsic
 def _prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -53,7 +72,7 @@ def _by_storage(dense: Any, sparse: Any) -> Any:
     overload(operation, {**options, "fastmath": {"reassoc", "contract", "nsz"}}, strict=False)(
         lambda X, *_: dense if isinstance(X, types.Array) else None
     )
-    overload(operation, {**options, "fastmath": {"contract"}}, strict=False)(
+    overload(operation, {**options, "fastmath": {"contract"}, "_nrt": False}, strict=False)(
         lambda X, *_: None if isinstance(X, types.Array) else sparse
     )
     return operation
