@@ -22,7 +22,7 @@ from rampsvm.cli import main
 
 BY_HAND = ("-C", "1", "--gamma", "0.25", "--mu", "2")
 COMMAND = [sys.executable, "-m", "rampsvm"]
-WRONG = {3: "virginica", 30: "versicolor", 120: "setosa"}
+WRONG = {3: "virginica", 30: "virginica", 120: "setosa"}
 
 
 def flowers():

@@ -35,9 +35,6 @@ def build_parser() -> ArgumentParser:
 
     audit = command("audit", "list the rows whose labels look wrong, without fitting a model")
     _add_training(audit)
-    audit.add_argument(
-        "--top", type=_count, metavar="N", help="list the N likeliest, flagged or not"
-    )
     _add_reading(audit)
 
     predict = command("predict", "label the rows of a file, writing one CSV row for each")
@@ -87,6 +84,7 @@ def _add_training(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="apply a marked suspects.csv; repeatable",
     )
+    add("--top", type=_count, metavar="N", help="list the N likeliest suspects, flagged or not")
     add("--max-time", type=_positive, metavar="SECONDS", help="share this time among the stages")
     add("--jobs", type=_count, metavar="N", help="threads; default: every core")
     add("--seed", type=int, default=0, help="for the folds; default: 0")
@@ -156,6 +154,12 @@ def _add_model(parser: ArgumentParser) -> None:
         type=_positive,
         default=1.0,
         help="scales the rows that tune and score; default: 1",
+    )
+    add("--n-components", type=_count, metavar="N", help="approximate the kernel with N landmarks")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="fit Parquet data on this Dask cluster; local starts one",
     )
     add("--device", choices=("cpu", "cuda"), default="cpu", help="where to fit; default: cpu")
 

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
             *summary.table_lines(Path(arguments.data).name, *table),
             *summary.note_lines(notes),
             "",
-            *summary.suspect_lines(suspects, flagged=arguments.top is None),
+            *summary.suspect_lines(suspects, arguments.top),
             *(["", *summary.wrapped(advice)] if len(suspects) else []),
         ]
     )

@@ -10,6 +10,7 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 
 from rampsvm.cli import summary
+from rampsvm.cli.cluster import fit_on_cluster
 from rampsvm.cli.inputs import MODEL_NAME, Training, check_folder, read_options, refuse_overwriting
 from rampsvm.io.atomic import replacing_all
 from rampsvm.io.model_file import save
@@ -20,9 +21,21 @@ from rampsvm.report import phrases
 from rampsvm.report.page import render_report
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.names import find_column
+from rampsvm.tables.search import Budget
 from rampsvm.tables.wording import quoted
 
-_SETTINGS = ("kernel", "C", "gamma", "mu", "degree", "coef0", "metric", "effort", "device")
+_SETTINGS = (
+    "kernel",
+    "C",
+    "gamma",
+    "mu",
+    "degree",
+    "coef0",
+    "n_components",
+    "metric",
+    "effort",
+    "device",
+)
 
 
 def run(arguments: Namespace) -> None:
@@ -39,7 +52,7 @@ class Result:
     source: Source
     model: TableClassifier
     files: dict[str, Path]
-    reviewed: bool
+    arguments: Namespace
     seconds: float
 
     def _table(self) -> tuple[Source, str | None, dict[Any, int], list[tuple[str, str, str]]]:
@@ -57,14 +70,18 @@ class Result:
             *summary.score_lines(model.assessment_),
             f"Model: {phrases.model_line(model)}",
             *summary.wrapped(phrases.convergence(model.certificate_)),
-            *([] if model.suspects_ is None else ["", *summary.suspect_lines(model.suspects_)]),
+            *(
+                []
+                if model.suspects_ is None
+                else ["", *summary.suspect_lines(model.suspects_, self.arguments.top)]
+            ),
         ]
 
     def next_steps(self, new_rows: object) -> list[str]:
         files, command = self.files, summary.shell_command
         lines = [f"Done in {self.seconds:.1f} s. Next:", f"  open {command(files['report'])}"]
         if self.model.suspects_ is not None and len(self.model.suspects_):
-            another = "one more " * self.reviewed
+            another = "one more " * bool(self.arguments.review)
             lines += summary.wrapped(
                 f"write keep, relabel or drop in the decision column of {files['suspects']}, then "
                 f"fit again with {another}{command('--review', files['suspects'])}",
@@ -100,24 +117,19 @@ def fit_and_write(arguments: Namespace) -> Result:
     inputs = [name for name in (arguments.data, arguments.test, *arguments.review) if name]
     check_folder(folder)
     refuse_overwriting(files.values(), inputs)
-    training = Training.read(arguments)
-    data, source = training.data, training.source
     model = TableClassifier(
-        **training.options,
         **{name: getattr(arguments, name) for name in _SETTINGS},
         class_weight=_class_weight(arguments.class_weight),
         costs={(true, called): _number(cost, "--cost") for true, called, cost in arguments.cost}
         or None,
         audit=not arguments.no_audit,
     )
-    test = _read_test(arguments, training) if arguments.test else None
-    if arguments.max_time:
-        model.max_time = max(arguments.max_time - (time.monotonic() - start), 0.01)
     with warnings.catch_warnings():
         if not arguments.json:
             warnings.simplefilter("ignore", ConvergenceWarning)  # the summary tells
-        model.fit(data.X, data.labels, test=test, review=training.review)
+        training = (fit_on_cluster if arguments.scheduler else _fit_here)(model, arguments)
 
+    data, source = training.data, training.source
     name = "standard input" if arguments.data == "-" else Path(arguments.data).name
     page = render_report(model, title=name, notes=tuple(source.notes))
     contents = [page.encode(errors="replace")]
@@ -131,7 +143,17 @@ def fit_and_write(arguments: Namespace) -> Result:
         save(model, model_file)
         for path, content in zip(others, contents, strict=True):
             path.write_bytes(content)
-    return Result(name, source, model, files, bool(arguments.review), time.monotonic() - start)
+    return Result(name, source, model, files, arguments, time.monotonic() - start)
+
+
+def _fit_here(model: TableClassifier, arguments: Namespace) -> Training:
+    budget = Budget.of(arguments.max_time)
+    training = Training.read(arguments)
+    test = _read_test(arguments, training) if arguments.test else None
+    model.set_params(**{**training.options, "max_time": budget.max_time})
+    data = training.data
+    model.fit(data.X, data.labels, test=test, review=training.review, top=arguments.top)
+    return training
 
 
 def _read_test(arguments: Namespace, training: Training) -> Any:

@@ -47,33 +47,39 @@ class Training:
     @classmethod
     def read(cls, arguments: Namespace) -> "Training":
         data, source = read_whole(arguments.data, read_options(arguments, target=arguments.target))
-        target, names = arguments.target, list(getattr(data.X, "columns", []))
-        if data.labels is not None:
-            target = None  # the labels come first, whatever they were called
-        elif target is None and source.format == "ARFF":
-            target = match_names(["class"], names).get("class", names[-1])
-        elif target is None:
-            raise ValueError(
-                "Name the column of labels with --target: a name, a position from 1, or last. "
-                f"The columns are {quoted(names, 20)}."
-            )
+        options = table_options(arguments, source, list(getattr(data.X, "columns", [])))
         reviews = [read_marks(path, data) for path in arguments.review]
-        drop = [
-            part
-            for listed in arguments.drop
-            for part in ([listed] if match_names([listed], names) else listed.split(","))
-        ]
-        options = {
-            "target": target,
-            "drop": drop,
-            "types": dict(arguments.type),
-            "random_state": arguments.seed,
-            "n_jobs": arguments.jobs,
-            "verbose": not arguments.quiet and sys.stderr.isatty(),
-        }
-        for name in ("id", "weight", "group", "scaling", "max_time"):
-            options[name] = getattr(arguments, name)
         return cls(data, source, pd.concat(reviews) if reviews else None, options)
+
+
+def table_options(arguments: Namespace, source: Source, columns: list[str]) -> dict[str, Any]:
+    target = arguments.target
+    if source.format == "LIBSVM":
+        target = None  # the labels come first, whatever they were called
+    elif target is None and source.format == "ARFF":
+        target = match_names(["class"], columns).get("class", columns[-1])
+    elif target is None:
+        raise ValueError(
+            "Name the column of labels with --target: a name, a position from 1, or last. "
+            f"The columns are {quoted(columns, 20)}."
+        )
+    drop = [
+        part
+        for listed in arguments.drop
+        for part in ([listed] if match_names([listed], columns) else listed.split(","))
+    ]
+    return {
+        **{
+            name: getattr(arguments, name)
+            for name in ("id", "weight", "group", "scaling", "max_time")
+        },
+        "target": target,
+        "drop": drop,
+        "types": dict(arguments.type),
+        "random_state": arguments.seed,
+        "n_jobs": arguments.jobs,
+        "verbose": not arguments.quiet and sys.stderr.isatty(),
+    }
 
 
 def model_path(arguments: Namespace) -> Path:

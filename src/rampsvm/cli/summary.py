@@ -119,16 +119,16 @@ def score_json(assessment: Assessment | None) -> dict[str, Any] | None:
     return {**asdict(assessment), "confusion": assessment.confusion.astype(int)}
 
 
-def suspect_lines(suspects: pd.DataFrame, *, flagged: bool = True) -> list[str]:
+def suspect_lines(suspects: pd.DataFrame, asked: int | None) -> list[str]:
     if suspects.empty:
-        return ["No label looks wrong."]
+        return ["No label looks wrong; --top 20 would list the likeliest all the same."]
     top = suspects.head(_TOP_SUSPECTS).rename_axis("row").reset_index()
     names = ["row", *["id"] * bool((top["id"].astype(str) != "").any()), "given", "suggested"]
     lines = aligned([names, *top[names].map(lambda cell: shortened(cell, 20)).to_numpy().tolist()])
     indent = max(map(len, lines)) + 2
     brief = top["reason"].str.replace(r" \(rows? [^()]*\)", "", regex=True)  # the file cites them
     reasons = ["reason", *(shortened(text, max(_WIDTH - indent, 30)) for text in brief)]
-    count = counted(len(suspects), "suspect label" if flagged else "likeliest suspect")
+    count = counted(len(suspects), "likeliest suspect" if asked else "suspect label")
     title = count + f"; the first {_TOP_SUSPECTS}:" if len(suspects) > len(top) else f"{count}:"
     return [
         title,

@@ -1,4 +1,4 @@
-"""Delimited text, workbooks, Parquet and ARFF, each split into cells by its own library."""
+"""Delimited text, workbooks and ARFF, each split into cells by its own library."""
 
 import csv
 import re
@@ -8,10 +8,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO, Any
 
-import pandas as pd
-
 from rampsvm.io.layout import Row, read_rows, to_batches
-from rampsvm.io.source import BATCH_CELLS, Batch, ReadOptions, Source
+from rampsvm.io.source import Batch, ReadOptions, Source
 from rampsvm.tables.cells import AMBIGUOUS_NUMBER
 from rampsvm.tables.names import unique_names
 from rampsvm.tables.wording import quoted
@@ -92,28 +90,6 @@ def _cell_text(value: object) -> str:
         return "" if value is None else str(value)
     text = repr(value).removesuffix(".0")
     return f"{text}0" if AMBIGUOUS_NUMBER.fullmatch(text) else text  # 1.2340 is no thousand
-
-
-def read_parquet(path: str) -> Source:
-    """A file, or a folder of files, in the order of their names."""
-    import pyarrow.dataset
-    import pyarrow.fs
-
-    data = pyarrow.dataset.dataset(
-        path, format="parquet", partitioning="hive", filesystem=pyarrow.fs.LocalFileSystem()
-    )
-    names = unique_names(data.schema.names)
-
-    def batches() -> Iterator[Batch]:
-        size = max(BATCH_CELLS // max(len(names), 1), 500)
-        first = 1
-        for part in data.to_batches(batch_size=size, batch_readahead=1, fragment_readahead=1):
-            frame = part.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-            index = pd.RangeIndex(first, first := first + len(frame))
-            if len(frame):
-                yield Batch(frame.set_axis(names, axis=1).set_axis(index))
-
-    return Source("Parquet", batches())
 
 
 def read_arff(lines: Iterator[str]) -> Source:

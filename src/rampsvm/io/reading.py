@@ -12,8 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-from rampsvm.io.formats import read_arff, read_delimited, read_parquet, read_workbook
+from rampsvm.io.formats import read_arff, read_delimited, read_workbook
 from rampsvm.io.libsvm import looks_like_libsvm, read_libsvm
+from rampsvm.io.parquet import read_parquet
 from rampsvm.io.source import Batch, ReadOptions, Source
 from rampsvm.io.streams import as_text, format_suffix, open_bytes
 
@@ -30,7 +31,7 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowExc
 def open_source(path: str, options: ReadOptions) -> Iterator[Source]:
     """Open a file, or "-" for standard input. A fault in it is a ValueError that names it."""
     with ExitStack() as stack:
-        with _faults_named(path):
+        with faults_named(path):
             source = _open(path, options, stack)
         source.batches = _checked(source.batches, path)
         yield source
@@ -62,7 +63,7 @@ def _open(path: str, options: ReadOptions, stack: ExitStack) -> Source:
     if path == "-" and kind in ("parquet", "xlsx"):
         raise ValueError("Parquet files and workbooks cannot be read from a pipe: give a path.")
     if kind == "parquet" or Path(path).is_dir():
-        return read_parquet(str(Path(path).resolve(strict=True)))
+        return read_parquet(path)
     stream = stack.enter_context(open_bytes(path))
     if kind == "xlsx":
         return read_workbook(stream, options)
@@ -95,7 +96,7 @@ def _open(path: str, options: ReadOptions, stack: ExitStack) -> Source:
 
 
 def _checked(batches: Iterator[Batch], path: str) -> Iterator[Batch]:
-    with _faults_named(path):
+    with faults_named(path):
         first = next(batches, None)
         if first is None:
             raise ValueError("The file has no rows.")
@@ -104,7 +105,7 @@ def _checked(batches: Iterator[Batch], path: str) -> Iterator[Batch]:
 
 
 @contextmanager
-def _faults_named(path: str) -> Iterator[None]:
+def faults_named(path: str) -> Iterator[None]:
     name = "Standard input" if path == "-" else path
     try:
         yield

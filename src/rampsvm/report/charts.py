@@ -31,6 +31,8 @@ class Axis:
 
 
 def intervals(scores: dict[str, Score], metric: str) -> list[dict[str, Any]]:
+    if not scores:
+        return []
     axis = Axis.around([(score.low, score.high) for score in scores.values()])
     return [
         {

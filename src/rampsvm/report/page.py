@@ -28,7 +28,7 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         colours[code] = colour
     scores = None
     if assessment is not None:
-        losses = {"ramp loss": assessment.ramp, "hinge loss": assessment.rivals["plain SVM"]}
+        losses = {"ramp loss": assessment.ramp, "hinge loss": assessment.rivals.get("plain SVM")}
         scores = {
             "title": phrases.score_title(assessment),
             "metric": METRICS[assessment.metric],

@@ -36,7 +36,8 @@ class Assessment:
     scheme : where those rows came from, in words.
     score : the model's, with its 95% interval.
     confusion : row counts by [true, predicted] class.
-    rivals : the scores of a plain SVM, logistic regression and the majority class.
+    rivals : the scores of a plain SVM, logistic regression and the majority class, if time
+        allowed.
     ramp : the score of the best ramp loss, whether or not it was chosen.
     ramp_gain : by how much that beat the plain SVM on the same rows.
     """
@@ -55,6 +56,7 @@ class Assessment:
         """From the probabilities of "chosen", perhaps "ramp", and rivals under their names."""
         rivals = dict(probabilities)
         chosen, ramp = rivals.pop("chosen"), rivals.pop("ramp", None)
+        ramp = ramp if "plain SVM" in rivals else None
         return cls(
             metric=judge.metric,
             rows=len(judge.truth),
@@ -88,26 +90,33 @@ def _run_trial(
         if settings is not None and settings not in models:
             models[settings] = search.fit(training, settings, budget.share(0.8))
     predicted = {key: probabilities_of(m, held_out.X, n_classes) for key, m in models.items()}
-    probabilities = {name: predicted[key] for name, key in contenders.items() if key is not None}
+    # A rival that was stopped early would make the chosen model look better than it is.
+    probabilities = {
+        name: predicted[key]
+        for name, key in contenders.items()
+        if key and (name == "chosen" or models[key].certificate_.status != "max_time")
+    }
 
     rows = training.trainable()
-    logistic = _logistic_regression(rows, budget)
-    probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
+    if logistic := _logistic_regression(rows, budget):
+        probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
     shares = np.bincount(rows.labels, rows.weights, n_classes) / rows.weights.sum()
     probabilities["majority class"] = np.tile(shares, (len(held_out), 1))
     return Trial(tuning, model, held_out, probabilities)
 
 
-def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression:
-    """Fitted in short runs, so that it too heeds the deadline."""
+def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression | None:
+    """Fitted in short runs, so that it too heeds the deadline; None if it misses that."""
     model = LogisticRegression(max_iter=40, warm_start=True)
     with warnings.catch_warnings(), single_threaded_blas():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         for _ in range(8):
             model.fit(rows.X, rows.labels, rows.emphasis)
-            if model.n_iter_.max() < model.max_iter or not budget.left:
+            if model.n_iter_.max() < model.max_iter:
                 break
+            if not budget.left:
+                return None
     return model
 
 
@@ -149,6 +158,7 @@ class Run:
         probabilities = {
             name: np.concatenate([trial.probabilities[name] for trial in self.trials])
             for name in self.trials[0].probabilities
+            if all(name in trial.probabilities for trial in self.trials)
         }
         # The folds' class shares differ by chance, which must not look like a ranking of the rows.
         probabilities["majority class"][:] = probabilities["majority class"].mean(axis=0)

@@ -32,6 +32,8 @@ from rampsvm.theory.certificate import Certificate
 _Name = str | int
 _NAME = [str, Integral, None]
 _SHARED = ("degree", "coef0", "n_jobs", "device", "verbose")
+LANDMARKS = 1000
+_MOST_EXACT_ROWS = 200_000  # in a binary problem; an exact kernel's time grows with their square
 
 
 class UnfamiliarDataWarning(UserWarning):
@@ -59,6 +61,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         "auto" is linear for very wide data and RBF otherwise.
     C, gamma, mu : float, default=None
         As in `RampSVC`, on the encoded columns. None tunes the setting; `mu=inf` is a plain SVM.
+    n_components : int, default=None
+        As in `RampSVC`. None is exact up to 200,000 rows in two classes, and 1,000 beyond.
     degree, coef0, n_jobs, device
         As in `RampSVC`.
     class_weight : dict, "balanced" or None, default=None
@@ -107,6 +111,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         "C": [Interval(Real, 0, None, closed="neither"), None],
         "gamma": [Interval(Real, 0, None, closed="neither"), None],
         "mu": [Interval(Real, 0, None, closed="right"), None],
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "costs": [dict, None],
         "metric": [StrOptions(set(METRICS)), None],
         "audit": ["boolean"],
@@ -139,6 +144,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         mu: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
+        n_components: int | None = None,
         class_weight: Any = None,
         costs: Mapping[tuple[Any, Any], float] | None = None,
         metric: str | None = None,
@@ -161,11 +167,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         groups: Any = None,
         test: Any = None,
         review: pd.DataFrame | None = None,
+        top: int | None = None,
     ) -> Self:
         """Do the whole job. A fit that fails or is interrupted leaves the estimator as it was.
 
         `test` is a table with the target column, or a pair (X, y), to score on in place of
-        held-out folds. `review` is `suspects_` with its `decision` column filled in.
+        held-out folds. `review` is `suspects_` with its `decision` column filled in. `top` lists
+        that many of the likeliest suspects, flagged or not.
         """
         budget = Budget.of(self._checked().max_time)
         with _stages(self.verbose) as announce:
@@ -194,7 +202,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             notes += run.caveats()
             assessment = run.assess(self._metric, costs)
             announce("looking for wrong labels")
-            suspects = self._suspects(data, budget.share(0.85), None) if self.audit else None
+            suspects = self._suspects(data, budget.share(0.85), top) if self.audit else None
             announce("weighing the columns")
             insight = Insight.of(data, run.tuning, run.trials, columns, budget)
 
@@ -213,10 +221,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         top: int | None = None,
         review: pd.DataFrame | None = None,
     ) -> tuple[pd.DataFrame, Prepared]:
-        """What `fit` would give as `suspects_`, or the `top` likeliest, without fitting a model.
-
-        Also returns how the table was read.
-        """
+        """What `fit` would give as `suspects_`, without a model; and how the table was read."""
         budget = Budget.of(self._checked().max_time)
         data = self._prepare(X, y, None, None, review)
         return self._suspects(data, budget, top), data
@@ -285,6 +290,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.certificate_
 
     @property
+    def _class_weight(self) -> Any:
+        """`class_weight` with its default filled in."""
+        balances = self.metric == "balanced_accuracy" and not self.costs
+        return self.class_weight or ("balanced" if balances else None)
+
+    @property
     def _metric(self) -> str:
         return self.metric or ("cost" if self.costs else "accuracy")
 
@@ -299,13 +310,15 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _prepare(self, X: Any, y: Any, weights: Any, groups: Any, marks: Any) -> Prepared:
-        options = self.get_params()
-        if self.metric == "balanced_accuracy" and not self.costs:
-            options["class_weight"] = self.class_weight or "balanced"
+        options = {**self.get_params(), "class_weight": self._class_weight}
         return prepare(X, y, options, weights=weights, groups=groups, marks=marks)
 
     def _search(self, data: Prepared) -> Search:
         options = {name: getattr(self, name) for name in _SHARED}
+        options["kernel"] = self._kernel(data.examples)
+        large = np.sort(np.bincount(data.examples.labels))[-2:].sum() > _MOST_EXACT_ROWS
+        if options["kernel"] != "linear" and (large or self.n_components):
+            options["n_components"] = self.n_components or LANDMARKS
         return Search(
             C=self.C,
             gamma=self.gamma,
@@ -313,7 +326,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             metric=self._metric,
             effort=self.effort,
             seed=self.random_state,
-            options={**options, "kernel": self._kernel(data.examples)},
+            options=options,
         )
 
     def _kernel(self, examples: Examples) -> str:

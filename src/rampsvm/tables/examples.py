@@ -1,6 +1,6 @@
 """Sorting a table's columns into features, labels, weights, groups and identifiers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,6 +69,14 @@ class Examples:
         return self if self.emphasis.all() else self[self.emphasis > 0]
 
 
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of a table. `read` runs on a worker, and gives a frame indexed by `rows`."""
+
+    rows: range
+    read: Callable[[], pd.DataFrame]
+
+
 def as_table(X: Any) -> Any:
     """A CSR matrix for sparse input, and a frame with text names for any other."""
     table = X.tocsr() if hasattr(X, "tocsr") else as_frame(X)
@@ -106,8 +114,6 @@ def read_weights(cells: "Cells | None", labelled: Mask) -> Floats:
             f"The weight in row {cells.index[bad[0]]} is {quoted([cells.iloc[bad[0]]])}; weights "
             "must be finite numbers and not negative."
         )
-    if not weights[labelled].any():
-        raise ValueError("All weights are zero.")
     return np.where(labelled, weights, 0.0)
 
 

@@ -69,6 +69,8 @@ def prepare(
     weight_cells = _side_column(table, roles.weight, weights, "sample_weight")
     group_cells = _side_column(table, roles.group, groups, "groups")
     row_weights = read_weights(weight_cells, labelled)
+    if not row_weights.any():
+        raise ValueError("All weights are zero.")
     emphasis = (row_weights * ~review.marked("drop"))[rows]
     sizes = np.bincount(review.labels[rows], emphasis, len(classes)).astype(np.float64)
     emphasis *= class_weights(options["class_weight"], classes, sizes)[review.labels[rows]]
@@ -179,6 +181,8 @@ def labelled_rows(
     weights = read_weights(
         table[found[roles.weight]] if roles.weight in found else None, codes >= 0
     )
+    if not weights.any():
+        raise ValueError("The weights of the rows to score are all zero.")
     unfamiliar = Unfamiliar()
     examples = Examples(
         X=encoding.transform(take_rows(table, rows), unfamiliar),
