@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from ramp_oracles import global_minimum, noisy_blobs, ramp_objective
+from shared_data import load_set
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from ramp_oracles import global_minimum, noisy_blobs, ramp_objective
 from rampsvm import SVC, RampSVC
 from rampsvm.solvers.ramp.ties import settle
-from shared_data import load_set
 
 
 def recompute(model, X, y):

@@ -6,11 +6,12 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from ramp_oracles import drop_until_stable, global_minimum, noisy_blobs, ramp_objective
+from shared_data import data_path, load_set
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC as PeerSVC
 
-from ramp_oracles import drop_until_stable, global_minimum, noisy_blobs, ramp_objective
 from rampsvm import SVC, RampSVC
 from rampsvm.estimators.ramp_svc import ConstantModelWarning
 from rampsvm.kernels.kernel import Kernel
@@ -19,7 +20,6 @@ from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.engines import Engines
 from rampsvm.solvers.ramp import search_ramp
 from rampsvm.solvers.rows import Rows
-from shared_data import data_path, load_set
 
 
 def linear_objective(X, y, C, mu, **options):
@@ -63,6 +63,13 @@ def test_a_large_rbf_fit_beats_the_textbook_method_run_on_scikit_learn():
     squared_norm = peer.dual_coef_[0] @ (score[last][peer.support_] - peer.intercept_)
     textbook = squared_norm / 2 + np.clip(1 - y * score, 0, 2).sum()
     assert RampSVC(gamma=0.1).fit(X, y).certificate_.objective < textbook
+
+
+def test_a_start_from_a_sample_saves_work_and_loses_nothing():
+    X, y = noisy_blobs(0, n=21000, flips=0.2)
+    textbook, model = RampSVC(effort=0).fit(X, y), RampSVC().fit(X, y)
+    assert model.certificate_.objective <= textbook.certificate_.objective * (1 + 1e-4)
+    assert model.n_iter_[0] < textbook.n_iter_[0] / 2
 
 
 @pytest.mark.parametrize("store", [np.array, sp.csr_array])

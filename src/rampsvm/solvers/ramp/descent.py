@@ -61,9 +61,8 @@ def regroup(
     """
     sums = solver.each(_sort_rows, level, band, momentum, solver.mu, solver.intercept)
     loss, squared_norm, crossed = map(sum, zip(*sums, strict=True))
-    if solver.coef is not None:
-        squared_norm = float(solver.coef @ solver.coef)
-    return squared_norm / 2 + loss, int(crossed)
+    w = solver.coef
+    return (squared_norm if w is None else float(w @ w)) / 2 + loss, int(crossed)
 
 
 def objective(solver: Solver) -> float:

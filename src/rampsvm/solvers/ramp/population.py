@@ -5,7 +5,7 @@ of which hold no outlier, then from the best minima so far with a few rows moved
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,12 @@ class _Minima(NamedTuple):
         return cls(np.zeros(len(kept)), kept, zeros, zeros + sign, zeros.copy())
 
     def take(self, lines: Indices | list[int]) -> "_Minima":
-        return self._make(field[lines] for field in self)
+        fields: tuple[Any, ...] = self
+        return _Minima(*(field[lines] for field in fields))
 
     def join(self, others: "_Minima") -> "_Minima":
-        return self._make(map(np.concatenate, zip(self, others, strict=True)))
+        fields: tuple[Any, ...] = self
+        return _Minima(*map(np.concatenate, zip(fields, others, strict=True)))
 
     def best_distinct(self, count: int) -> "_Minima":
         lines: dict[bytes, int] = {}

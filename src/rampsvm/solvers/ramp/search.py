@@ -11,7 +11,7 @@ import numpy as np
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.solvers.ramp.descent import coast, descend, place, regroup
 from rampsvm.solvers.ramp.population import best_kept_rows
-from rampsvm.solvers.ramp.starts import keep_all, keep_central, keep_class
+from rampsvm.solvers.ramp.starts import count_roles, keep_all, keep_central, keep_class, keep_sample
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
@@ -21,7 +21,7 @@ _ROWS_FOR_POPULATION = 300
 
 _MOST_SPARE_DESCENTS = 8
 _MOST_ROWS_FOR_POPULATION = 2000
-_SAMPLE = 3000
+_SAMPLE, _ROWS_WORTH_SAMPLING = 3000, 20000
 _ROUGH = 0.01
 _SHAKES = 0.15 * 0.6 ** np.arange(4)  # as fractions of μ
 
@@ -79,7 +79,7 @@ class _Search:
 
     def run(self) -> float:
         """Leave the solver at the best point found, and return its objective."""
-        affordable = _ROWS_OF_SPARE_DESCENTS
+        affordable: float = _ROWS_OF_SPARE_DESCENTS
         if self.solver.coef is not None:  # a linear engine's rounds are cheap, with few columns
             affordable = max(affordable, min(5 * affordable, 5e5 / self.n_columns))
         spare = self.effort * min(affordable / self.n_rows, _MOST_SPARE_DESCENTS)
@@ -124,10 +124,30 @@ class _Search:
             yield partial(self._from_best, strength * _SHAKES[0] * 0.7 ** np.arange(7))
 
     def _from_hinge(self) -> None:
-        self.solver.each(keep_all)
+        if not self._drop_by_sample():
+            self.solver.each(keep_all)
         self._solve(self.unit / 5)
         # A linear model follows no single row far, so wide moves only mislead it.
         self._shake(_SHAKES if self.solver.coef is None else _SHAKES[2:])
+
+    def _drop_by_sample(self) -> bool:
+        """Where a sample can be trusted to, let it drop the outliers before they cost any work.
+
+        Each would be a support vector of the hinge solution, and need its row of kernel values.
+        """
+        solver = self.solver
+        already_solved, linear = solver.n_iter > 0, solver.coef is not None
+        if self.n_rows < _ROWS_WORTH_SAMPLING or already_solved or linear:
+            return False
+        solver.each(keep_sample, max(_SAMPLE / self.n_rows, 1 / 8))
+        self._solve(self.unit / 5)
+        n_rows, n_support, n_free, n_positive = np.sum(solver.each(count_roles), axis=0)
+        worth_it, overfitted = n_support > 0.2 * n_rows, n_free > 0.05 * n_rows
+        may_miss_a_rare_class = min(n_positive, n_rows - n_positive) < 0.1 * n_rows
+        if not worth_it or overfitted or may_miss_a_rare_class or solver.stopped:
+            return False
+        regroup(solver, max(solver.mu, 2.0) - 0.2)
+        return True
 
     def _from_central(self, share: float, by_class: bool) -> None:
         self.solver.each(keep_central, self.sampled, share, by_class)

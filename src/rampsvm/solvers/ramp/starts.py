@@ -1,4 +1,4 @@
-"""Orders that choose the rows from which a descent sets out. None looks at a row without a price."""
+"""Orders that choose the rows from which a descent sets out. Rows without a price have no say."""
 
 import math
 from typing import Any
@@ -21,14 +21,25 @@ def keep_class(rows: Rows, sign: float) -> None:
     rows.kept = rows.sign == sign
 
 
+def keep_sample(rows: Rows, sampled: float) -> None:
+    rows.kept = np.zeros_like(rows.kept)
+    rows.kept[_first_priced(rows, sampled)] = True
+
+
+def count_roles(rows: Rows) -> Indices:
+    """Of the rows with a cost: all, support vectors, free ones, and those scored as positive."""
+    cost = rows.cost
+    roles = cost > 0, rows.alpha > 0, (rows.alpha > 0) & (rows.alpha < cost), rows.score * cost > 0
+    return np.array([np.count_nonzero(role) for role in roles])
+
+
 def keep_central(rows: Rows, sampled: float, share: float, by_class: bool) -> None:
     """Of the first `sampled` part of the rows, keep the `share` that is nearest their median.
 
     Far rows have the most leverage on a linear or polynomial model, and can hold it at a minimum
     where they do not look like outliers at all.
     """
-    priced = np.flatnonzero(rows.price)
-    sample = priced[: math.ceil(sampled * len(priced))]
+    sample = _first_priced(rows, sampled)
     rows.kept = np.zeros_like(rows.kept)
     positive = rows.sign[sample] > 0
     for group in (sample[positive], sample[~positive]) if by_class else (sample,):
@@ -37,10 +48,16 @@ def keep_central(rows: Rows, sampled: float, share: float, by_class: bool) -> No
             rows.kept[group[order[: math.ceil(share * len(group))]]] = True
 
 
+def _first_priced(rows: Rows, sampled: float) -> Indices:
+    """Rows are in hash order, so the first of them are a fair sample."""
+    priced = np.flatnonzero(rows.price)
+    return priced[: math.ceil(sampled * len(priced))]
+
+
 def _squared_distances(X: Any, index: Indices) -> Floats:
     """From the median of the first few rows, column by column; less a constant if X is sparse."""
-    if sp.issparse(X):
-        rows = sp.csr_array(X[index], dtype=np.float64)
+    if not isinstance(X, np.ndarray):
+        rows: Any = sp.csr_array(X[index], dtype=np.float64)
         first = rows[:_FOR_MEDIAN]
         common = np.flatnonzero(2 * np.bincount(first.indices) >= first.shape[0])
         centre = np.zeros(X.shape[1])
