@@ -128,6 +128,20 @@ def test_frames_give_the_same_model_and_their_columns_are_checked(make, library)
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 
+@pytest.mark.parametrize("Model", [SVC, RampSVC])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_kernel_function_gets_frames_with_checked_columns(Model, library):
+    def kernel(A, B):
+        assert list(A.columns) == list(B.columns) == COLUMNS
+        return A.to_numpy() @ B.to_numpy().T
+
+    frame = library.DataFrame(dict(zip(COLUMNS, X.T, strict=True)))
+    model = Model(kernel=kernel, probability=True).fit(frame, y)
+    assert model.score(frame, y) > 0.75
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[COLUMNS[::-1]])
+
+
 @pytest.mark.parametrize(
     "labels",
     [

@@ -60,6 +60,8 @@ def check_labels(y: Any, n_rows: int) -> tuple[Any, Indices]:
     if isinstance(y, list | tuple):
         _check_kinds(y)  # before NumPy turns a NaN among words into a word
     if not (type(y) is np.ndarray and y.ndim == 1):
+        if np.ma.is_masked(y):
+            raise ValueError(f"y has a missing label: row {y.mask.argmax()} is masked.")
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(f"Found inconsistent numbers of samples: {n_rows} in X, {len(y)} in y.")
@@ -74,6 +76,8 @@ def check_labels(y: Any, n_rows: int) -> tuple[Any, Indices]:
             )
         classes = np.unique(y)
         labels = np.searchsorted(classes, y)
+    if classes[-1] != classes[-1]:
+        raise ValueError(f"y has a missing label: row {labels.argmax()} holds {classes[-1]}.")
     if len(classes) < 2:
         raise ValueError("The number of classes has to be greater than one; got 1 class.")
     if len(classes) > MOST_CLASSES:
@@ -85,10 +89,12 @@ def check_labels(y: Any, n_rows: int) -> tuple[Any, Indices]:
 
 
 def _check_kinds(labels: Any) -> bool:
-    """Whether the labels are words. Refuses words mixed with anything else."""
-    words = {issubclass(kind, str) for kind in set(map(type, labels))}
-    if len(words) > 1:
-        row, label = next(pair for pair in enumerate(labels) if not isinstance(pair[1], str))
+    """Whether the labels are words. Refuses None, and words mixed with anything else."""
+    kinds = set(map(type, labels))
+    words = {issubclass(kind, str) for kind in kinds}
+    if len(words) > 1 or type(None) in kinds:
+        usual = str if True in words else Real
+        row, label = next(pair for pair in enumerate(labels) if not isinstance(pair[1], usual))
         number = isinstance(label, Real) and label == label
         fault = "mixes text and numbers" if number else "has a missing label"
         raise ValueError(f"y {fault}: row {row} holds {label!r}.")

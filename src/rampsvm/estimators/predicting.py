@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import _safe_indexing, assert_all_finite, gen_batches
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples
+from sklearn.utils.validation import _num_samples, validate_data
 
 from rampsvm.estimators.inputs import check_features
 from rampsvm.estimators.parts import Part
@@ -148,5 +148,7 @@ class PredictingMixin:
         if callable(function) and not sp.issparse(X):
             numeric = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"
             if not numeric:  # the function may take strings, graphs or a DataFrame
+                if hasattr(X, "columns"):
+                    validate_data(self, X, reset=reset, skip_check_array=True)
                 return X
         return check_features(self, X, reset=reset)
