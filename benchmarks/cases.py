@@ -94,3 +94,17 @@ SMALL = [
     Case("synthetic 150x4x3"),
     Case("synthetic 3000x20x2", 0.1),
 ]
+
+# The peers are slow on noisy labels, so these are smaller.
+RAMP = [
+    Case("spambase"),
+    Case("satellite", 10),
+    Case("magic", 10, rows=12_000),
+    Case("a9a", rows=12_000),
+    Case("cod_rna", rows=15_000),
+    Case("skin", rows=20_000),
+    Case("shuttle", 10, rows=10_000),
+    Case("letter", 10),
+    Case("covertype_15k", 10, rows=10_000),
+    Case("fashion_mnist", 10, rows=6_000),
+]

@@ -2,41 +2,80 @@
 
 import multiprocessing
 from itertools import combinations
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.svm import SVC as SklearnSVC
+from sklearnex.svm import SVC as IntelexSVC
 
 from benchmarks.common import timed
 from rampsvm.estimators.predictor import Predictor
 from rampsvm.kernels.kernel import Kernel
 
-
-def intelex_fit(X, y, options):
-    """The time, model and input of the best of two dtypes and two cache sizes."""
-    from sklearnex.svm import SVC
-
-    def attempt(dtype, cache_size):
-        data = X.astype(dtype)
-        model = SVC(**options, cache_size=cache_size)
-        return *timed(lambda: model.fit(data, y), seconds=0.3), data
-
-    best = min((attempt(np.float32, size) for size in (4000, 200)), key=lambda run: run[0])
-    return min(best, attempt(np.float64, best[1].cache_size), key=lambda run: run[0])
+BATCH = 5000  # rows to predict
 
 
-def sklearn_fit(X, y, options, patience):
-    """The time and model, or (inf, None) if it is still running after `patience` seconds."""
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        try:
-            return pool.apply_async(_time_sklearn, (X, y, options)).get(patience + 1.0)
-        except multiprocessing.TimeoutError:
-            return np.inf, None
+class Run(NamedTuple):
+    name: str
+    seconds: float
+    batch_seconds: float
+    model: SimpleNamespace
 
 
-def _time_sklearn(X, y, options):
-    X = X.astype(np.float64)
-    return timed(lambda: SklearnSVC(**options, cache_size=4000).fit(X, y), seconds=0.3)
+def peer_runs(X, y, options):
+    """Try each peer's settings in turn, cutting off those that cannot be the fastest any more."""
+    # intelex is far faster on dense input, so it is given that wherever it fits in memory.
+    given = X.toarray() if sp.issparse(X) and X.shape[1] <= 1000 else X
+    attempts = [
+        ("intelex", IntelexSVC(**options, cache_size=4000), given.astype(np.float32)),
+        ("sklearn", SklearnSVC(**options, cache_size=4000), X.astype(np.float64)),
+        ("intelex", IntelexSVC(**options, cache_size=200), given.astype(np.float32)),
+        ("intelex", IntelexSVC(**options, cache_size=4000), given.astype(np.float64)),
+    ]
+    runs = []
+    for attempt in attempts:
+        patience = min((run.seconds + 0.6 for run in runs), default=None)
+        ours, theirs = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=_run, args=(theirs, *attempt, y))
+        child.start()
+        theirs.close()
+        ours.recv()
+        if ours.poll(patience):
+            ours.recv()
+            runs.append(ours.recv())
+        child.kill()
+        child.join()
+    return runs
+
+
+def _run(pipe, name, model, X, y):
+    model.fit(X[:100], y[:100]).predict(X[:100])  # starts its threads
+    pipe.send("started")
+    seconds, _ = timed(lambda: model.fit(X, y), seconds=0.25)
+    pipe.send("fitted")
+    batch_seconds = np.inf
+    if name == "intelex":
+        batch_seconds, _ = timed(lambda: model.predict(X[:BATCH]), seconds=0.1)
+    solution = {key: getattr(model, key) for key in ("support_", "dual_coef_", "intercept_")}
+    pipe.send(Run(name, seconds, batch_seconds, SimpleNamespace(**solution)))
+
+
+def as_sklearn(model, X, y, options):
+    """Our solution inside a scikit-learn model, to time its predictions without its slow fit."""
+    one_of_each = np.unique(y, return_index=True)[1]
+    plain = SklearnSVC(**options).fit(X[one_of_each], y[one_of_each])
+    sign = -1 if len(one_of_each) == 2 else 1
+    plain.support_, plain._n_support = model.support_, model.n_support_
+    plain.support_vectors_ = model.support_vectors_.astype(np.float64)
+    plain._dual_coef_, plain._intercept_ = sign * model.dual_coef_, sign * model.intercept_
+    if sp.issparse(X):  # it reads the stored values as a dense matrix, so zeros must be stored
+        values = plain._dual_coef_.toarray()
+        plain._dual_coef_ = sp.csr_matrix(np.ones_like(values))
+        plain._dual_coef_.data[:] = values.ravel()
+    assert (plain.predict(X[:20]) == model.predict(X[:20])).all()
+    return plain
 
 
 def hinge_objective(model, X, y, options):

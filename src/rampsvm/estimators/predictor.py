@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from rampsvm.estimators.voting import in_doubt, pair_table, winners
-from rampsvm.kernels.expansion import Expansion, Group, combine
+from rampsvm.kernels.expansion import Expansion, Groups, combine
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.supplied import call_kernel
 from rampsvm.runtime.arrays import Floats, Indices
@@ -63,8 +63,8 @@ class Predictor:
             if callable(function):
                 values = call_kernel(function, X, self.support_vectors)
             else:
-                values = X[:, self.support]
-            sums = combine(values, self.dual_coef, self._groups, n_problems)
+                values = X.take(self.support, axis=1)
+            sums = combine(values, self.dual_coef, *self._groups)
         sums += self.intercept[:, None]
         return sums, error
 
@@ -94,19 +94,15 @@ class Predictor:
         return np.concatenate(results, axis=-1)
 
     @cached_property
-    def _groups(self) -> list[Group]:
-        n_classes = len(self.n_support)
+    def _groups(self) -> Groups:
+        n_classes, n_problems = len(self.n_support), len(self.intercept)
         if n_classes == 2 or self.multi_class == "ovr":
-            return [Group(slice(0, len(self.support)), np.arange(len(self.intercept)))]
-        ends = np.r_[0, np.cumsum(self.n_support)]
-        problems = pair_table(n_classes)[0]
-        return [Group(slice(ends[k], ends[k + 1]), problems[k]) for k in range(n_classes)]
+            return Groups(np.array([0, len(self.support)]), np.arange(n_problems)[None], n_problems)
+        return Groups(np.r_[0, np.cumsum(self.n_support)], pair_table(n_classes)[0], n_problems)
 
     @cached_property
     def _expansion(self) -> Expansion:
-        return Expansion(
-            self.kernel, self.support_vectors, self.dual_coef, self._groups, len(self.intercept)
-        )
+        return Expansion(self.kernel, self.support_vectors, self.dual_coef, self._groups)
 
 
 def _n_rows(X: Any) -> int:

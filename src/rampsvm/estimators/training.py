@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from rampsvm.estimators.inputs import resolve_class_weight
 from rampsvm.kernels.distinct import canonical_order, weighted_variance
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.jit import compiled
 from rampsvm.solvers.rows import Rows
 
 Contest = tuple[int, int]  # the positive class and the negative one
@@ -47,7 +48,6 @@ class TrainingSet:
         self.starts: Indices | None = None  # of each entry's members, if any were merged
         self.point: Indices | None = None  # equal for entries that differ only in their label
         self.label, self.count = labels[rows], sample_weight[rows]
-        self._largest = self.count
         if not new_point.all():
             new_entry = new_point | (np.diff(self.label, prepend=-1) != 0)
             if self.count.min() < self.count.max():  # sum the weights in a canonical order too
@@ -56,12 +56,14 @@ class TrainingSet:
             self.row, self.label = rows[firsts], self.label[firsts]
             self.starts = np.append(firsts, len(rows))
             self.count = np.add.reduceat(sample_weight[rows], firsts)
-            self._largest = sample_weight[rows[self.starts[1:] - 1]]
+            heaviest = sample_weight[rows[self.starts[1:] - 1]]
             if not new_point[firsts].all():
                 self.point = np.cumsum(new_point[firsts])
 
         self.class_totals: Floats = np.bincount(self.label, self.count, len(classes))  # type: ignore[assignment]
         self.class_weight = resolve_class_weight(class_weight, classes, self.class_totals)
+        if self.starts is not None:
+            self.heaviest = heaviest * self.class_weight[self.label]  # of each entry's members
 
     def resolve_gamma(self, gamma: float | str) -> float:
         if not isinstance(gamma, str):
@@ -103,7 +105,7 @@ class TrainingSet:
         return Problem(self, contest, entries, keys % 2 == 1, twin if len(lower) else None, slots)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Problem:
     """One binary problem. Its row `i` is entry `entries[i]`, or `entries[slots[i]:slots[i+1]]`."""
 
@@ -114,6 +116,9 @@ class Problem:
     twin: Indices | None
     slots: Indices | None
 
+    def __post_init__(self) -> None:
+        self.weight = self.weigh(self.training.count)
+
     def _merge(self, operation: np.ufunc, by_entry: Floats) -> Floats:
         return by_entry if self.slots is None else operation.reduceat(by_entry, self.slots[:-1])
 
@@ -122,17 +127,12 @@ class Problem:
         factors = self.training.class_weight[self.training.label[self.entries]]
         return self._merge(np.add, count[self.entries] * factors)
 
-    @cached_property
-    def weight(self) -> Floats:
-        return self.weigh(self.training.count)
-
     def rows(self, C: float) -> Rows:
         training, weight = self.training, self.weight
         share: Floats | float = 1.0
         if training.starts is not None:
-            factors = training.class_weight[training.label[self.entries]]
-            largest = self._merge(np.maximum, training._largest[self.entries] * factors)
-            share = np.divide(largest, weight, out=np.ones(len(weight)), where=weight > 0)
+            share = self._merge(np.maximum, training.heaviest[self.entries])
+            share = (share + 1e-300) / (weight + 1e-300)
         firsts = self.entries if self.slots is None else self.entries[self.slots[:-1]]
         price = C * weight if np.inf > C else np.where(weight > 0, C, 0.0)
         return Rows(
@@ -164,8 +164,16 @@ class Problem:
         return np.bincount(places, by_caller_row[members], len(self.positive))  # type: ignore[return-value]
 
 
+@compiled
 def _spans(starts: Indices, chosen: Indices, tags: Indices) -> tuple[Indices, Indices]:
     """The ranges starts[k]..starts[k+1] of the chosen k, joined, with each one's tag repeated."""
-    lengths = starts[chosen + 1] - starts[chosen]
-    shifts = np.repeat(starts[chosen] - (np.cumsum(lengths) - lengths), lengths)
-    return np.arange(len(shifts)) + shifts, np.repeat(tags, lengths)
+    count = 0
+    for k in chosen:
+        count += starts[k + 1] - starts[k]
+    members, repeated = np.empty(count, np.intp), np.empty(count, np.intp)
+    count = 0
+    for i, k in enumerate(chosen):
+        for member in range(starts[k], starts[k + 1]):
+            members[count], repeated[count] = member, tags[i]
+            count += 1
+    return members, repeated

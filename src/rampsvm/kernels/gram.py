@@ -194,7 +194,8 @@ class FormulaGram(Gram):
         """Keep the whole matrix of these rows, for `whole` to take pieces of."""
         place = np.zeros(len(self.magnitude), np.intp)
         place[rows] = np.arange(len(rows))
-        self._remembered = self.whole(rows, workers), place
+        worth_starting_threads = len(rows) ** 2 * self.cycles > 5 * _WORTH_A_THREAD
+        self._remembered = self.whole(rows, workers if worth_starting_threads else Workers()), place
 
     def whole(self, rows: Indices, workers: Workers) -> Reals:
         if self._remembered is None:
@@ -203,7 +204,7 @@ class FormulaGram(Gram):
         return square_piece(matrix, place[rows])
 
     def block(self, rows: Indices, workers: Workers) -> Block:
-        if not self.row_by_row or len(rows) < 128:
+        if not self.row_by_row or len(rows) < 256:
             return super().block(rows, workers)
         points, shape = self.points, self.points.shape
         packed = (

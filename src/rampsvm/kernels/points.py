@@ -48,7 +48,7 @@ class Space:
                 if n_features > max(X.nnz, 1 << 16):
                     self.columns = np.unique(X.indices)
                 return
-        sample = X[rows[:: len(rows) // _SAMPLE + 1]]
+        sample = X[rows[:: len(rows) // (_SAMPLE if n_features < 256 else _SAMPLE // 4) + 1]]
         sample = sample.toarray() if sp.issparse(sample) else sample
         self.centre = np.zeros(n_features)
         if kernel.function in ("rbf", "linear") and len(sample):

@@ -8,6 +8,7 @@ flat offsets into C-ordered arrays. Numba's cache does not notice edits to this 
 import math
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
     """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % 64)
 
 
 class Vector(types.Type):

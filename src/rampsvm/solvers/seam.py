@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -87,7 +88,7 @@ class Solver(ABC):
 
     def solve(self, tol: float) -> bool:
         """Solve for the current costs, by the engine's running scores. False if it fell short."""
-        negative, positive = sum(self.each(Rows.class_costs))  # type: ignore[misc]
+        negative, positive = reduce(np.add, self.each(Rows.class_costs)).tolist()
         self.stopped = None
         if negative > 0 and positive > 0:
             self.stopped = self._minimise(tol)

@@ -10,7 +10,7 @@ from rampsvm.kernels.gram import Gram
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
-from rampsvm.solvers.kernel.loops import BALANCED, pair_steps
+from rampsvm.solvers.kernel.loops import BALANCED, pair_steps, term_sizes
 from rampsvm.solvers.kernel.newton import newton_step
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
@@ -42,8 +42,7 @@ class DualSolver(Solver):
 
     def _float64_error(self, alpha: Floats) -> float:
         """About how far rounding could move a support vector's score."""
-        total = float(alpha @ self._magnitude)
-        return 2.0**-52 * total * float(self._magnitude[alpha > 0].max(initial=0.0))
+        return 2.0**-52 * term_sizes(alpha, self._magnitude)
 
     def _goal(self, tol: float, n_free: int) -> float:
         """The spread to aim for, which is twice the KKT violation.

@@ -155,6 +155,7 @@ class KernelSolver(DualSolver):
                     working = np.searchsorted(kept, working)
                     active, index, pull = active[kept], index[kept], pull[kept]
                     beta, low, high = beta[kept], low[kept], high[kept]
+                    del targets  # before the next takes its memory
                     targets = self._targets(index)
 
             K = Block.complete(targets.block(working, self.workers))

@@ -219,3 +219,13 @@ def pair_steps(
         work[fall + i] = work[rise + j] = _ALLOWED
         shift = amount / unit
     return most, False
+
+
+@compiled
+def term_sizes(alpha: Floats, magnitude: Floats) -> float:
+    """The most that the terms of a support vector's score can add up to, in absolute value."""
+    total = largest = 0.0
+    for i in range(len(alpha)):
+        total += alpha[i] * magnitude[i]
+        largest = max(largest, magnitude[i] * (alpha[i] > 0))
+    return total * largest
