@@ -24,7 +24,7 @@ class View(NamedTuple):
 
 VIEWS = (View(0.1, 1.0), View(0.25, 8.0), View(3.0, 1.0))
 _SHARPER = (View(12.0, 1.0), View(48.0, 1.0), View(192.0, 1.0), View(768.0, 1.0))
-Q = dict(folds=10, tol=0.03)
+_TOL = 0.03
 _MOST_TRAINED = 20_000  # beyond this many rows, time grows only in proportion
 _MOST_CLASSES_IN_PAIRS = 30
 
@@ -45,7 +45,9 @@ def gather_evidence(
     """
     n_classes = len(training.classes)
     multi_class = "ovo" if n_classes <= _MOST_CLASSES_IN_PAIRS else "ovr"
-    plan = Plan(training=training, multi_class=multi_class, balanced=False, tol=Q["tol"])
+    plan = Plan(training=training, multi_class=multi_class, balanced=False, tol=_TOL)
+    # More folds make the ranking steadier, but each costs more with more pairs of classes.
+    n_folds = 16 if n_classes == 2 else 10 if n_classes <= 10 else 6
     generator = check_random_state(0 if random_state is None else random_state)
     pool, scale = _pool(training), training.resolve_gamma("scale")
     evidence: list[Floats] = []
@@ -60,7 +62,7 @@ def gather_evidence(
             clock=clock if evidence else replace(clock, deadline=np.inf),
             n_threads=n_threads,
         )
-        folds = deal_folds(training, Q["folds"], groups=groups, random_state=generator)
+        folds = deal_folds(training, n_folds, groups=groups, random_state=generator)
         folds = [Fold(fold.train[pool[fold.train]], fold.test) for fold in folds]
         if (margins := _margins(plan, folds, engines, view.C)) is None:
             break

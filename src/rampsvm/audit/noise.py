@@ -10,25 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, ndtri
+from scipy.stats import rankdata
 
 from rampsvm.estimators.softmax import fit_softmax, softmax
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 
 # The share of one label among two is fitted as a sigmoid between two floors, over this grid.
 _FLOORS = np.array([0.02, 0.2, 0.5, 1, 2, 3.5, 5.5, 8, 11, 15, 20, 27, 36]) / 100
-_STEEPNESS = 0.75 * 1.4 ** np.arange(7)
+_STEEPNESS = 0.5 * 1.5 ** np.arange(7)
 _CENTRES = 0.8 * np.sinh(np.linspace(-2, 2, 21))
 _DEPTHS = 0.8 * np.sinh(np.linspace(-3.2, 3.2, 41))  # log-odds between the two classes
 
 _MOST_WITNESSES = 3000  # the sigmoid is too rough a model to be believed beyond this many rows
 _RAISED_SHARES = (0.02, 0.1, 0.3)  # of the directions whose floor is above the common one
 _PAIRS_AT_ONCE = 64
-Q = dict(clean=0.15, power=0.5, ridge=0.1)
+_CLEAN = 0.05  # the prior belief that there is no common floor at all
+_RIDGE = 0.03
 
-# A class is judged if this many of its rows, and this share, are recognised when held out.
-_LEAST_RECOGNISED, _LEAST_SHARE_RECOGNISED = 3, 0.05
-_BENEFIT_OF_DOUBT = 0.05  # the share of any other class that may be taken for wrong labels
+_LEAST_HITS, _LEAST_SHARE_OF_HITS, _BEYOND_CHANCE = 3, 0.05, 2.5  # see `_is_recognised`
+_BENEFIT_OF_DOUBT = 0.05  # the share of an unrecognised class that may be taken for wrong labels
 
 
 class Verdict(NamedTuple):
@@ -43,16 +44,45 @@ def weigh_labels(evidence: Floats, labels: Indices) -> Verdict:
     slopes, biases = fit_softmax(evidence, labels, np.ones(len(labels)))
     logits = np.tensordot(slopes, evidence, 1) + biases
     sizes = np.bincount(labels, minlength=n_classes)
-    recognised = np.bincount(labels[logits.argmax(axis=1) == labels], minlength=n_classes)
-    judged = recognised >= np.maximum(_LEAST_RECOGNISED, _LEAST_SHARE_RECOGNISED * sizes)
+    judged = _is_recognised(labels, logits.argmax(axis=1), n_classes)
 
-    odds = _odds_of_mistakes(_floor_likelihoods(logits, labels), n_classes)
+    odds = _odds_of_mistakes(_floor_likelihoods(_stretched(logits, evidence), labels), n_classes)
     # A class that the models never find would be explained away as the others' floor.
     odds *= np.where(judged, 1.0, np.minimum(_BENEFIT_OF_DOUBT * sizes / (sizes @ odds), 1.0))
     odds += np.eye(n_classes)
     rates = odds / odds.sum(axis=1, keepdims=True)
     chances = _true_classes(evidence, slopes, biases, rates.T[labels]) * rates.T[labels]
     return Verdict(chances / chances.sum(axis=1, keepdims=True), rates, judged)
+
+
+def _is_recognised(labels: Indices, predicted: Indices, n_classes: int) -> Mask:
+    """By class, whether the models find some of its rows, and more than they would by chance."""
+    n_rows = len(labels)
+    sizes, calls, hits = (
+        np.bincount(some, minlength=n_classes).astype(float)
+        for some in (labels, predicted, labels[labels == predicted])
+    )
+    by_chance = sizes * calls / n_rows
+    spread = np.sqrt(by_chance * (1 - sizes / n_rows) * (1 - calls / n_rows))
+    enough = hits >= np.maximum(_LEAST_HITS, _LEAST_SHARE_OF_HITS * sizes)
+    return np.asarray(enough & (hits - by_chance > _BEYOND_CHANCE * spread))
+
+
+def _stretched(logits: Floats, evidence: Floats) -> Floats:
+    """Log-odds that go on growing with a row's rank in depth among those of its predicted class.
+
+    Hinge scores level off at the margin, and on such a plateau a floor would pass for overlap.
+    """
+    everyone, best = np.arange(len(logits)), logits.argmax(axis=1)
+    spreads = evidence.std(axis=1).mean(axis=1, keepdims=True) + 1e-9
+    depth = (evidence[:, everyone, best] / spreads).sum(axis=0)
+    lead = logits[everyone, best] - np.partition(logits, -2, axis=1)[:, -2]
+    logits = logits.copy()
+    for label in np.unique(best):
+        rows = np.flatnonzero(best == label)
+        ranks = (rankdata(depth[rows]) - 0.5) / len(rows)
+        logits[rows, label] += min(lead[rows].mean(), 1.0) * ndtri((1 + ranks) / 2)
+    return logits
 
 
 @cache
@@ -87,11 +117,11 @@ def _floor_likelihoods(logits: Floats, labels: Indices) -> Floats:
 
 
 def _hypotheses() -> tuple[Floats, Floats]:
-    """Priors for a floor, and the belief in each: most floors share a level, and some are higher."""
+    """Priors for a floor, and the belief in each: most share a level, and some are higher."""
     priors, beliefs = [], []
-    levels = _FLOORS[:-1] ** Q["power"]
-    levels = (1 - Q["clean"]) * levels / levels.sum()
-    levels[0] += Q["clean"]
+    levels = _FLOORS[:-1] ** 0.75
+    levels = (1 - _CLEAN) * levels / levels.sum()
+    levels[0] += _CLEAN
     for level, belief in enumerate(levels):
         higher = np.where(np.arange(len(_FLOORS)) > level, _FLOORS, 0.0)
         for share in _RAISED_SHARES:
@@ -135,8 +165,8 @@ def _true_classes(evidence: Floats, slopes: Floats, biases: Floats, recorded: Fl
         after = before * recorded
         total = after.sum(axis=1, keepdims=True)
         excess, away = before - after / total, point - start
-        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=0)) + Q["ridge"] * away
-        return float(Q["ridge"] * away @ away / 2 - np.log(total).sum()), gradient
+        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=0)) + _RIDGE * away
+        return float(_RIDGE * away @ away / 2 - np.log(total).sum()), gradient
 
     bounds = [(0, None)] * n_kinds + [(None, None)] * len(biases)
     return chances(minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x)

@@ -23,8 +23,8 @@ from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers, single_threaded_blas
 from rampsvm.solvers.engines import Engines
 
-_HOPELESS = 2.0  # standard errors behind the leader at which a candidate is dropped
-_DOWNHILL = 2.0  # and at which those further in the same direction are not tried
+_HOPELESS = 1.5  # standard errors behind the leader at which a candidate is dropped
+_DOWNHILL = 1.5  # and at which those further in the same direction are not tried
 _BATCH = 3
 _LOCAL_BACKENDS = tuple(BACKENDS[name] for name in ("loky", "threading", "sequential"))
 

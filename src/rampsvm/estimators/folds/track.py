@@ -28,7 +28,7 @@ class Fit(NamedTuple):
 
 
 class Track:
-    """The `chosen` rows of a problem, followed by some of the caller's rows without their labels."""
+    """The `chosen` rows of a problem, and then some of the caller's rows, unlabelled."""
 
     def __init__(
         self,
