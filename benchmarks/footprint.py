@@ -48,7 +48,7 @@ def start_up():
             code = SMALL_FIT.format(module=module, name=name)
             runs = [
                 timed(lambda: run_python(code, NUMBA_CACHE_DIR=cache), most=1)[0] for _ in range(4)
-            ]  # noqa: B023
+            ]
         print_row(f"{module}.{name}", runs[0], float(np.median(runs[1:])))
 
 

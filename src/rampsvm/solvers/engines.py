@@ -80,6 +80,7 @@ class Engines:
         else:
             solver = KernelSolver(*shared, memory=self._memory_each, shrinking=self.shrinking)
         solver.unbounded = self.kernel.function not in ("rbf", "sigmoid")
+        solver.closes_gap = self.kernel.function == "linear"
         return solver
 
     def _is_small(self, n_rows: int) -> bool:
@@ -93,7 +94,8 @@ class Engines:
         self, work: Callable[[Item, Workers], Result], items: Sequence[Item], sizes: Sequence[int]
     ) -> list[Result]:
         """Run `work` on problems of these numbers of rows, the largest first."""
-        at_once = len(items)
+        if not (at_once := len(items)):
+            return []
         self._memory_each = self.memory / min(at_once, 2)
         if callable(self.kernel.function):
             at_once = 1  # the user's function need not be safe to call from two threads

@@ -32,6 +32,7 @@ class Solver(ABC):
     definite: bool | None = True
     coef: Floats | None = None  # w, in engines that hold it
     unbounded = True  # whether a far row has leverage, as it has with linear and polynomial kernels
+    closes_gap = False  # whether to go on until the relative duality gap is a tenth of `tol`
     score_error = 0.0  # float64's own error in the refreshed scores, where an engine can tell
 
     def __init__(self, clock: Clock, max_iter: float = math.inf) -> None:
@@ -126,11 +127,15 @@ class Solver(ABC):
 
     def solve_and_certify(self, tol: float) -> Certificate:
         """Solve the hinge problem until fresh scores confirm it, or say why they do not."""
+        precision = tol
         for _ in range(_MOST_CHECKS):
-            self.solve(tol)
+            self.solve(precision)
             certificate = self.certify(tol)
-            if certificate.is_kkt or self.stopped:
+            wide_gap = self.closes_gap and certificate.gap > tol / 10 * certificate.objective
+            if self.stopped or (certificate.is_kkt and not wide_gap):
                 return certificate
+            if certificate.is_kkt:
+                precision = max(min(precision, certificate.residual) / 30, 1e-13)
         self.stopped = "stalled"
         return self.certify(tol)
 

@@ -70,7 +70,7 @@ class KernelSolver(DualSolver):
             self._misled = self._misled + 1 if drift.max(initial=0.0) > tol / 2 else 0
             if self._misled == 3:
                 self._use_float64()
-        rows.score, self.score_error = score, self._float64_error(rows.alpha)
+        rows.score, self.score_error = score, self._float64_error(rows.multipliers())
 
     def _doubtful(self, sums: Floats, tol: float) -> Indices:
         """The rows on which float32's error could change the verdict."""

@@ -1,7 +1,5 @@
 """The kernel engine for problems small enough to hold their whole matrix in float64."""
 
-from functools import cached_property
-
 import numpy as np
 
 from rampsvm.kernels.block import Block
@@ -12,9 +10,14 @@ from rampsvm.theory.certificate import Stop
 
 
 class WholeSolver(DualSolver):
-    @cached_property
+    _block: Block | None = None
+
+    @property
     def _matrix(self) -> Block:
-        return self.gram.block(self.rows.index, self.workers)
+        # Not a cached_property: in Python 3.11 all instances would wait on one lock.
+        if self._block is None:
+            self._block = self.gram.block(self.rows.index, self.workers)
+        return self._block
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         self.rows.alpha, self.intercept = alpha.copy(), intercept
@@ -23,7 +26,7 @@ class WholeSolver(DualSolver):
 
     def refresh(self, tol: float) -> None:
         self.rows.score = self._matrix.times(self.rows.sign * self.rows.alpha) + self.intercept
-        self.score_error = self._float64_error(self.rows.alpha)
+        self.score_error = self._float64_error(self.rows.multipliers())
 
     def _minimise(self, tol: float) -> Stop | None:
         rows = self.rows
