@@ -20,7 +20,7 @@ from sklearn.datasets import load_iris
 import rampsvm
 from rampsvm.cli import main
 
-BY_HAND = ("-C", "1", "--gamma", "0.25", "--mu", "2")
+BY_HAND = ("-C", "1", "--gamma", "0.25", "--mu", "2", "--top", "6")
 COMMAND = [sys.executable, "-m", "rampsvm"]
 WRONG = {3: "virginica", 30: "virginica", 120: "setosa"}
 
@@ -97,7 +97,7 @@ def test_suspects_name_rows_of_the_file_and_hold_no_formula(run):
     assert [lines[row - 1].split(",")[0] for row in suspects["row"]] == [f"={i}+1" for i in WRONG]
     assert suspects["id"].tolist() == [f"'={i}+1" for i in WRONG]
     assert suspects["given"].tolist() == list(WRONG.values())
-    run("audit", "flowers.csv", "--target", "6", "--out", "audited")
+    run("audit", "flowers.csv", "--target", "6", "--out", "audited", "--top", "6")
     assert contents("audited") == {"suspects.csv": Path("out/suspects.csv").read_bytes()}
 
 
@@ -177,6 +177,25 @@ def test_libsvm_files_narrower_and_wider(run):
         Path("test").write_text(test)
         assert run("predict", "sparse", "test").out == "prediction\n+1\n-1\n"
     assert "new indices" in run("predict", "sparse", "test").err
+
+
+def test_parquet_folder_on_a_local_cluster(run):
+    pytest.importorskip("distributed")
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=3000), "kind": rng.choice(["a", "b"], 3000)})
+    table["y"] = np.where(table["x"] + (table["kind"] == "a") > 0.5, "high", "low")
+    table.loc[:9, "y"] = None
+    Path("parts").mkdir()
+    for number, (start, stop) in enumerate([(0, 700), (700, 700), (700, 3000)]):
+        table.sort_values("y")[start:stop].to_parquet(f"parts/{number}.parquet", index=False)
+    options = ["--scheduler", "local", "--jobs", "1", "--effort", "0.01", "--kernel", "linear"]
+    result = json.loads(run("fit", "parts", "--target", "y", "--json", *options).out)
+    assert result["rows"] < 600
+    assert result["certificate"]["is_kkt"]
+    assert rampsvm.load("rampsvm-out/model.rampsvm").model_.shape_fit_[0] == 3000
+    scored = json.loads(run("evaluate", "rampsvm-out", "parts", "--json").out)["assessment"]
+    assert scored["rows"] == 2990
+    assert scored["score"]["value"] > 0.98
 
 
 def test_export(run):

@@ -9,6 +9,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
 
 from rampsvm import TableClassifier
 from rampsvm.tables.classifier import UnfamiliarDataWarning
@@ -199,6 +200,15 @@ def test_tiny_tables_and_classes(labels):
     model = TableClassifier().fit(X, labels)
     assert model.predict_proba(X).shape == (len(labels), len(set(labels)))
     assert model.predict(X)[0] == 0
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_scikit_learn_checks():
+    reason = "weights are relative, and do not move the encoding"
+    differences = {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+    check_estimator(TableClassifier(effort=0.001, **BY_HAND), expected_failed_checks=differences)
 
 
 def test_in_scikit_learn_with_arrays_and_sparse_matrices():

@@ -88,7 +88,7 @@ def surfaces(tuning: Tuning) -> list[dict[str, Any]]:
 def margin_histograms(insight: Insight, names: list[str]) -> dict[str, Any] | None:
     if not len(insight.margins):
         return None
-    axis = Axis.around([*np.quantile(insight.margins, [0.005, 0.99]), -1.2, 1.5])
+    axis = Axis.around([*np.quantile(insight.margins, [0.005, 0.99]).clip(-4, 6), -1.2, 1.5])
     clipped = np.clip(insight.margins, axis.low, axis.high)
     rows = []
     for code in largest_classes(insight.class_sizes):
@@ -98,7 +98,7 @@ def margin_histograms(insight: Insight, names: list[str]) -> dict[str, Any] | No
             heights = np.where(counts, np.maximum(100 * counts / counts.max(), 4), 0).round()
             wrong = f"{(margins < 0).mean():.0%}"
             rows.append({"name": names[code], "code": code, "heights": heights, "wrong": wrong})
-    return {"rows": rows, "ticks": {level: axis.percent(level) for level in (-1, 0, 1)}}
+    return {"rows": rows, "ticks": {level: axis.percent(level) for level in (0, 1)}}
 
 
 def importance_bars(insight: Insight) -> list[tuple[str, str, float]]:

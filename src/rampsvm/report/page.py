@@ -64,6 +64,7 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         tuning_rows=insight.tuning.rows,
         margins=charts.margin_histograms(insight, names),
         importance=charts.importance_bars(insight),
+        is_wide=len(insight.importance) < len(model.encoding_.spans),
         points=charts.scatter(insight),
         suspects=suspects,
         suspect_rows=set() if suspects is None else set(suspects.index),

@@ -51,7 +51,7 @@ def ramp_against_hinge(assessment: Assessment) -> str | None:
         verdict = "ramp is better" if gain.low > 0 else "hinge is better"
     points = " points" * metric.endswith("accuracy")
     return (
-        f"Ramp loss gains {show_gain(gain.value, metric)}{points} "
+        f"The gain from ramp loss is {show_gain(gain.value, metric)}{points} "
         f"({show_gain(gain.low, metric)} to {show_gain(gain.high, metric)}), so {verdict}."
     )
 

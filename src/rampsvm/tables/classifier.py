@@ -286,6 +286,19 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return float(np.average(right, weights=weights))
 
     @property
+    def feature_names_in_(self) -> Any:
+        """The training table's columns but the target."""
+        if not self.roles_.columns:
+            raise AttributeError("Sparse data has no column names.")
+        return np.array([n for n in self.roles_.columns if n != self.roles_.target], dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        if isinstance(self.encoding_, SparseEncoding):
+            return int(self.encoding_.kept[-1]) + 1
+        return len(self.feature_names_in_)
+
+    @property
     def certificate_(self) -> Certificate:
         return self.model_.certificate_
 
@@ -355,7 +368,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(self.encoding_, SparseEncoding) or hasattr(X, "columns") or sp.issparse(X):
             return X
         table = as_table(X)
-        names = [name for name in self.roles_.columns if name != self.roles_.target]
+        names = self.feature_names_in_
         if table.shape[1] != len(names):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "

@@ -12,7 +12,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
-from dask.base import compute
 from dask.delayed import delayed
 from numpy.typing import NDArray
 from sklearn.base import clone
@@ -46,10 +45,10 @@ def fit_in_pieces(
     size = min(int(model.effort * min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(columns))), count)
     drawn = first + np.random.default_rng(model.random_state).choice(count, size, replace=False)
     calibrating, scoring, training = np.split(drawn, [size // 10, size // 5])
-    parts = compute(*(delayed(_draw)(piece, _within(drawn, piece), target) for piece in pieces))
-    rows = pd.concat([part[0] for part in parts])
+    parts = delayed([delayed(_draw)(p, _within(drawn, p), target) for p in pieces]).compute()
+    rows: pd.DataFrame = pd.concat([part[0] for part in parts])
     rare = pd.concat([part[1] for part in parts]).groupby(target, observed=True).head(_EACH_LABEL)
-    sample = rows.loc[np.sort(training)]
+    sample: pd.DataFrame = rows.loc[np.sort(training)]
     sample = pd.concat([sample, rare[~rare[target].isin(sample[target])]]).sort_index()
     sample = sample[~sample.index.isin(drawn[: size // 5])]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import column_or_1d
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
 from rampsvm.tables.cells import Cells, distinct_texts, fold, read_numbers
@@ -96,6 +97,8 @@ def as_cells(values: Any, table: Any, what: str) -> Cells:
     """One value for each row, indexed like the table; a sparse one takes the values' index."""
     if not isinstance(values, pd.Series):
         array = np.asarray(values, dtype=object if isinstance(values, list) else None)
+        if array.shape[1:] == (1,):
+            array = column_or_1d(array, warn=True)
         if array.ndim != 1:
             raise ValueError(f"{what} should be a 1d array, not one of shape {array.shape}.")
         values = pd.Series(array).infer_objects()

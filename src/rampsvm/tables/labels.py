@@ -35,7 +35,9 @@ def find_classes(cells: Cells) -> tuple[NDArray[Any], list[str]]:
     values = cells.iloc[first_rows].tolist()
     if any(isinstance(value, str) for value in values):
         numbers = read_numbers(pd.Series(names, dtype=object))[0]
-        order = np.lexsort((names, numbers))  # "-1" before "+1", "2" before "10", then words
+        order = np.lexsort(
+            (np.array(names), numbers)
+        )  # "-1" before "+1", "2" before "10", then words
         return np.array(names, dtype=object)[order], notes
     return np.array(sorted(values)), notes
 
