@@ -133,6 +133,8 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
 
 def resolve_class_weight(class_weight: Any, classes: Any, totals: Floats) -> Floats:
     """Each class's factor, where `totals` is its sample weight."""
+    if isinstance(class_weight, np.ndarray):  # already resolved, over more rows than these
+        return class_weight
     if class_weight is None:
         factors = np.ones(len(classes))
     elif isinstance(class_weight, str):

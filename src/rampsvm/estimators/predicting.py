@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, validate_data
 
 from rampsvm.estimators.inputs import check_features
+from rampsvm.estimators.lazy import lazy_on_dask, refuse_lazy
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.predictor import Predictor
 from rampsvm.estimators.training import REST
@@ -43,6 +44,7 @@ class PredictingMixin:
     calibration_: "Calibration | None"
     _predictor: Predictor
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class of each row: the most probable if calibrated, else by the binary scores."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -56,6 +58,7 @@ class PredictingMixin:
             codes = self._predictor.classes(X, self.n_jobs)
         return self.classes_[codes]
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Scores shaped as scikit-learn's; with `probability=True`, calibrated to agree."""
         X = self._check_query(X)
@@ -64,11 +67,13 @@ class PredictingMixin:
         decide = partial(self.calibration_.decision, shape=self.decision_function_shape)
         return self._from_scores(decide, X)
 
+    @lazy_on_dask
     def raw_decision_function(self, X: Any) -> Floats:
         """`decision_function` without calibration: for two classes, f(x) itself."""
         return self._from_scores(self._shaped, self._check_query(X))
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, calibrated out of fold."""
         X = self._check_query(X)
@@ -79,6 +84,7 @@ class PredictingMixin:
         return self._from_scores(self.calibration_.probabilities, X)
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
@@ -88,6 +94,8 @@ class PredictingMixin:
 
         With several classes, name one of `parts_`; the result covers the rows of its classes.
         """
+        if any(p.certificate.approximate for p in getattr(self, "parts_", ())):
+            raise ValueError("roles needs the multipliers, which a low-rank model does not keep.")
         scores, y = self._scores(self._check_query(X)), np.ravel(y)
         if not len(scores) == len(y) == self.shape_fit_[0]:
             raise ValueError(f"roles needs the {self.shape_fit_[0]} training rows and labels.")
@@ -143,6 +151,7 @@ class PredictingMixin:
         return self._check_features(X, function, reset=False)
 
     def _check_features(self, X: Any, function: Any, *, reset: bool) -> Any:
+        refuse_lazy(X)
         if function == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         if callable(function) and not sp.issparse(X):
