@@ -16,6 +16,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 from sklearn.utils.validation import _num_samples
 
 from rampsvm.estimators.inputs import check_labels, check_linear_size, check_sample_weight
+from rampsvm.estimators.lazy import is_lazy, lazy_after_dask_fit
 from rampsvm.estimators.parts import Part, lay_out
 from rampsvm.estimators.predicting import PredictingMixin
 from rampsvm.estimators.predictor import Predictor
@@ -51,6 +52,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
     max_time: float | None = None
     warm_start: bool = False
     multi_class: str = "ovo"
+    n_components: int | None = None
     device: str = "cpu"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -77,6 +79,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         "max_time": [Interval(Real, 0, None, closed="right"), None],
         "warm_start": ["boolean"],
         "multi_class": [StrOptions({"ovo", "ovr"})],
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "device": [StrOptions({"cpu", "cuda"})],
     }
 
@@ -105,7 +108,13 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         self._validate_params()
         before = self.__dict__.copy()
         try:
-            self._fit(self._training_set(X, y, sample_weight))
+            self.__dict__.pop("_lazy_rows", None)
+            if is_lazy(X):
+                from rampsvm.estimators.cluster_fit import fit_on_cluster
+
+                fit_on_cluster(self, X, y, sample_weight)
+            else:
+                self._fit(self._training_set(X, y, sample_weight))
         except BaseException:
             self.__dict__ = before
             raise
@@ -136,6 +145,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
             memory=self.cache_size * 2**20,
             shrinking=self.shrinking,
             max_iter=math.inf if self.max_iter == -1 else self.max_iter,
+            n_components=self.n_components,
             device=self.device,
         )
 
@@ -220,10 +230,12 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
             warnings.warn(str(self.certificate_), ConvergenceWarning, stacklevel=3)
 
     @property
+    @lazy_after_dask_fit
     def support_(self) -> Any:
         return self._fitted().support
 
     @property
+    @lazy_after_dask_fit
     def support_vectors_(self) -> Any:
         predictor = self._fitted()
         if predictor.coef is not None and predictor.support_vectors.shape[0] < len(self.support_):
@@ -234,10 +246,12 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         return predictor.support_vectors
 
     @property
+    @lazy_after_dask_fit
     def n_support_(self) -> Any:
         return self._fitted().n_support
 
     @property
+    @lazy_after_dask_fit
     def dual_coef_(self) -> Any:
         return self._stored_like_input(self._fitted().dual_coef)
 

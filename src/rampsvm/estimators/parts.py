@@ -12,7 +12,7 @@ from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
 from rampsvm.theory.evidence import past_kink
 
-_NEVER = -1e9  # the score against the rest of a class that has no weight
+NEVER = -1e9  # the score against the rest of a class that has no weight
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,8 +42,7 @@ class Part:
     def of(cls, problem: Problem, solver: Solver, certificate: Certificate, linear: bool) -> "Part":
         rows = solver.rows
         alpha = rows.multipliers()
-        chosen = alpha.nonzero()[0]
-        support, multipliers = problem.share_out(chosen, alpha[chosen])
+        support, multipliers = problem.share_out(*solver.expansion())
         order = support.argsort()
 
         def callers(some: Indices | tuple[int, ...]) -> Indices:
@@ -62,7 +61,7 @@ class Part:
         coef, intercept = solver.linear_model() if linear else (None, solver.intercept)
         positive, negative = problem.contest
         if negative == REST and not problem.weight[problem.positive].any():
-            intercept = _NEVER
+            intercept = NEVER
         return cls(
             positive=positive,
             negative=negative,

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from rampsvm.estimators.base import BaseSVC
+from rampsvm.estimators.lazy import lazy_after_dask_fit
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.training import REST, Problem, TrainingSet
 from rampsvm.runtime.arrays import Indices
@@ -33,8 +34,9 @@ class RampSVC(BaseSVC):
     mu : float, default=2.0
         The violation beyond which a row costs no more and is dropped. `inf` is hinge loss.
     effort : float, default=1.0
-        How hard to search for the best minimum. 0 only descends from the hinge solution; above 1,
-        the time that the search adds grows about in proportion.
+        How hard to search for the best minimum. 0 only descends from the hinge solution. At 1
+        small problems are searched hard and large ones stay fast. Each unit above 1 buys at least
+        one more descent.
 
     Attributes
     ----------
@@ -76,6 +78,7 @@ class RampSVC(BaseSVC):
         max_time: float | None = None,
         warm_start: bool = False,
         multi_class: str = "ovo",
+        n_components: int | None = None,
         device: str = "cpu",
     ) -> None:
         self._keep_options(locals())
@@ -91,9 +94,9 @@ class RampSVC(BaseSVC):
         return Part.of(problem, solver, certificate, linear=self.kernel == "linear")
 
     def _share_of_effort(self, training: TrainingSet) -> float:
-        """Many small binary problems make a large fit, which must stay fast."""
+        """Many small binary problems make a large fit, which by default must stay fast."""
         n_classes = len(training.classes)
-        if n_classes == 2:
+        if n_classes == 2 or self.effort > 1:
             return 1.0
         n_parts = n_classes if self.multi_class == "ovr" else math.comb(n_classes, 2)
         return min(1.0, 6 / n_parts, 2000 / (n_classes * len(training.row)))
@@ -124,6 +127,7 @@ class RampSVC(BaseSVC):
         warnings.warn(f"{subject}: {advice}", ConstantModelWarning, stacklevel=3)
 
     @property
+    @lazy_after_dask_fit
     def outliers_(self) -> Indices:
         self._fitted()
         return np.unique(np.concatenate([part.outliers for part in self.parts_]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from rampsvm.estimators.base import BaseSVC
 from rampsvm.solvers.hard_margin import solve_hard_margin
+from rampsvm.solvers.ramp.starts import keep_all
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
 
@@ -52,6 +53,9 @@ class SVC(BaseSVC):
         Start from the last fit, matching rows by their position.
     multi_class : {"ovo", "ovr"}, default="ovo"
         Train each pair of classes, or each class against the rest.
+    n_components : int, default=None
+        Approximate a built-in non-linear kernel on this many landmark rows for each binary
+        problem (Nyström's method), so that the time grows only in proportion to the rows.
     device : {"cpu", "cuda"}, default="cpu"
         Where to evaluate the kernel while fitting.
 
@@ -88,12 +92,13 @@ class SVC(BaseSVC):
         max_time: float | None = None,
         warm_start: bool = False,
         multi_class: str = "ovo",
+        n_components: int | None = None,
         device: str = "cpu",
     ) -> None:
         self._keep_options(locals())
 
     def _solve(self, solver: Solver, warm: bool) -> Certificate:
-        solver.rows.kept[:] = True
+        solver.each(keep_all)
         if math.inf == self.C:
             return solve_hard_margin(solver, self.tol)
         return solver.solve_and_certify(self.tol)

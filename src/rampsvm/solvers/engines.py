@@ -36,12 +36,15 @@ class Engines:
     memory: float = 2e8
     shrinking: bool = True
     max_iter: float = math.inf
+    n_components: int | None = None
     device: str = "cpu"
     _gram: Gram | None = field(init=False, default=None)
     _lock: Lock = field(init=False, default_factory=Lock)
     _memory_each: float = field(init=False)
 
     def __post_init__(self) -> None:
+        if self.n_components is not None and not self.kernel.is_formula:
+            raise ValueError("n_components needs a built-in kernel, not precomputed or callable.")
         self._memory_each = self.memory
         if self.device == "cuda":
             _require_gpu(self.kernel)
@@ -74,6 +77,11 @@ class Engines:
             solver = linear_solver(rows, self.clock, workers, self.max_iter)
             if solver is not None:
                 return solver
+        elif self.n_components is not None and (rows.price > 0).sum() > self.n_components:
+            from rampsvm.solvers.linear.low_rank import LowRankSolver
+
+            options = self.kernel, self.n_components, self.clock, workers, self.max_iter
+            return LowRankSolver(rows, *options)
         shared = rows, self.gram, self.clock, workers, self.max_iter
         if self._is_small(len(rows.sign)):
             solver = WholeSolver(*shared)

@@ -74,6 +74,12 @@ class Solver(ABC):
         assert self.coef is not None
         return self.coef, self.intercept
 
+    def expansion(self) -> tuple[Indices, Floats]:
+        """The rows that the model is a sum over, in order, and their multipliers."""
+        alpha = self.rows.multipliers()
+        chosen = alpha.nonzero()[0]
+        return chosen, alpha[chosen]
+
     def inner_products(self, rows: Indices, columns: Indices) -> Floats:
         """Kernel values in float64. A linear kernel's are taken about some fixed centre."""
         X: Any = self.rows.X

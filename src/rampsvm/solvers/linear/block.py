@@ -111,11 +111,18 @@ def score(rows: Rows, weights: Floats, fraction: float, track: bool) -> None:
     """Score the rows. `track` notes how far each score moves."""
     block: Block = rows.engine
     X, stored = block.X, None
-    if fraction == 1 and not isinstance(X, tuple) and X.nbytes > _CACHE and len(X) < 2 * len(block.index):
+    if (
+        fraction == 1
+        and not isinstance(X, tuple)
+        and X.nbytes > _CACHE
+        and len(X) < 2 * len(block.index)
+    ):
         # Memory gives up its rows twice as fast in the order in which it holds them.
         stored = np.empty(len(X))
         block.workers.map(
-            lambda part: score_rows(X, np.arange(part.start, part.stop), block.centre, weights, stored[part]),
+            lambda part: score_rows(
+                X, np.arange(part.start, part.stop), block.centre, weights, stored[part]
+            ),
             _chunks(len(X)),
         )
 
@@ -178,7 +185,14 @@ def _survey(
         loss += priced
         slackness += priced - held * u
         alpha_sum += held
-    counts = float(support), float(free), free_signs, float(inside), float(violators), float(switching)
+    counts = (
+        float(support),
+        float(free),
+        free_signs,
+        float(inside),
+        float(violators),
+        float(switching),
+    )
     return np.int64(worst).view(np.float64), *counts, slackness, loss, alpha_sum
 
 
@@ -303,7 +317,10 @@ def round_multipliers(rows: Rows, noise: float) -> Floats:
     cost, alpha = rows.engine.cost, rows.alpha
     alpha[alpha < np.minimum(noise, cost / 2)] = 0.0
     np.copyto(alpha, cost, where=cost - alpha < noise)
-    shift, positive = rows.sign - rows.score, rows.sign > 0  # the shift that puts a row on its margin
+    shift, positive = (
+        rows.sign - rows.score,
+        rows.sign > 0,
+    )  # the shift that puts a row on its margin
     least = shift.max(where=np.where(positive, alpha < cost, alpha > 0), initial=-np.inf)
     greatest = shift.min(where=np.where(positive, alpha > 0, alpha < cost), initial=np.inf)
     return np.array([least, greatest])

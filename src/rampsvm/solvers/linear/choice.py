@@ -34,7 +34,9 @@ def start_engine(
     engine: type[NewtonSolver], rows: Rows, clock: Clock, workers: Workers, max_iter: float
 ) -> NewtonSolver:
     centre = find_centre(rows.X, rows.index)
-    solver = engine(centre, attach_block(rows, rows.X, rows.index, centre, workers), clock, max_iter)
+    solver = engine(
+        centre, attach_block(rows, rows.X, rows.index, centre, workers), clock, max_iter
+    )
     solver.rows = rows
     return solver
 

@@ -9,7 +9,14 @@ import numpy as np
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.jit import compiled_sums
 from rampsvm.solvers.linear.solver import NewtonSolver
-from rampsvm.solvers.linear.storage import Table, add_row, add_rows, dot_row, request_row, squared_norm
+from rampsvm.solvers.linear.storage import (
+    Table,
+    add_row,
+    add_rows,
+    dot_row,
+    request_row,
+    squared_norm,
+)
 from rampsvm.theory.certificate import Stop
 
 _PENALTY = 0.02  # the constant column's square, as a share of a row's
@@ -115,11 +122,19 @@ class CoordinateSolver(NewtonSolver):
         order = np.flatnonzero(~resting & (cost > 0))
 
         problem = block.X, block.index, block.centre, rows.sign, cost, alpha, self._norms
-        numbers = block.X[0].size / (len(block.X[2]) - 1) * 4 if isinstance(block.X, tuple) else len(weights)
+        numbers = (
+            block.X[0].size / (len(block.X[2]) - 1) * 4
+            if isinstance(block.X, tuple)
+            else len(weights)
+        )
         worst = np.inf
         stop: Stop | None = None
         while worst > tol and budget > 0 and len(order) and stop is None:
-            visits = min(budget, _NUMBERS_PER_CALL / (numbers + 30), (self.max_iter - self.n_iter) * len(order))
+            visits = min(
+                budget,
+                _NUMBERS_PER_CALL / (numbers + 30),
+                (self.max_iter - self.n_iter) * len(order),
+            )
             size, visits, epochs, worst = _run_epochs(
                 *problem, order, weights, _PENALTY * self._spread, tol, float(visits)
             )

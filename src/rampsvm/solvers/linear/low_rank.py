@@ -32,10 +32,14 @@ class LowRankSolver(CoordinateSolver):
         landmarks = Landmarks.among(kernel, X[rows.index[candidates]])
         self._landmark_rows, self._whitening = candidates[landmarks.chosen], landmarks.whitening
         everyone = np.arange(len(rows.sign))
-        features = np.empty((len(everyone), len(landmarks.chosen)), landmarks.precision(len(everyone)))
+        features = np.empty(
+            (len(everyone), len(landmarks.chosen)), landmarks.precision(len(everyone))
+        )
         landmarks.fill(features, X, rows.index, clock, workers)
         centre = find_centre(features, everyone)
-        super().__init__(centre, attach_block(rows, features, everyone, centre, workers), clock, max_iter)
+        super().__init__(
+            centre, attach_block(rows, features, everyone, centre, workers), clock, max_iter
+        )
         self.rows, self._features = rows, features
         self.unbounded = kernel.function == "poly"
 

@@ -50,7 +50,23 @@ _COURSE = np.dtype(
 def new_course(
     stiffness: float, reach: float, limit: float, caution: float, tol: float, exact: bool
 ) -> Any:
-    start = (stiffness, reach, limit, caution, tol, exact, 2.0, 0, math.inf, math.inf, 0, 0, 0, 0, 0)
+    start = (
+        stiffness,
+        reach,
+        limit,
+        caution,
+        tol,
+        exact,
+        2.0,
+        0,
+        math.inf,
+        math.inf,
+        0,
+        0,
+        0,
+        0,
+        0,
+    )
     return np.array([start], _COURSE)[0]
 
 
@@ -182,7 +198,7 @@ def descend(band: Any, weights: Floats, pull: Floats, course: Any, budget: int) 
             return SOLVED
 
         predicted = False
-        if done or stiffen or (resting and move > course.reach):
+        if done or stiffen or move > (course.reach if resting else course.limit / 2):
             _plan_stage(course, stiffen, residual, move, d)
             lean.fill(0.0)
             worst, course.n_active, _, drift = review(

@@ -45,6 +45,12 @@ class _Plan(NamedTuple):
     reach: float
     limit: float
 
+    def wider_than(self, other: "_Plan") -> "_Plan":
+        stiffness = min(self.stiffness, other.stiffness)
+        return _Plan(
+            self.start, stiffness, max(self.reach, other.reach), max(self.limit, 2 * other.limit)
+        )
+
 
 class NewtonSolver(Solver):
     """Holds w apart from the multipliers, and sees the rows only through `each`.
@@ -150,6 +156,7 @@ class NewtonSolver(Solver):
     def _solve_sample(self, share: float, tol: float, plan: _Plan | None) -> Stop | None:
         """Solve on a band, score every row, and try again if a row outside the band objects."""
         d, caution, reached, stop = len(self.coef), 1.0, 0.0, None
+        strayed = None
         for attempt in range(_MOST_BANDS):
             if plan is None:
                 survey = self._survey(share, tol)
@@ -159,6 +166,8 @@ class NewtonSolver(Solver):
                     return stop
                 crossing = math.sqrt(d * survey.n_violators) + survey.n_switching
                 plan = self._plan(share, survey, crossing, caution, afresh=survey.n_violators > d)
+                if strayed is not None:
+                    plan = plan.wider_than(strayed)
             course = new_course(*plan[1:], caution, tol, exact=share == 1)
             self._pull += total(self.each(block.select, share, *plan[:2], plan.limit, self._width))
             self._drifted = True
@@ -168,6 +177,7 @@ class NewtonSolver(Solver):
             self._score(share, track=True)
             if attempt > 0:
                 self._sum_up(share)
+            strayed = plan if end == STRAYED else None
             plan, caution, reached = None, 1.5 * caution, course.residual * (end == SOLVED)
         return "stalled"
 
@@ -189,10 +199,12 @@ class NewtonSolver(Solver):
         """Size the band, and the smoothing, for about this many rows `crossing` the margin."""
         near = total(self.each(block.count_near, share))
         d = len(self.coef)
-        counts = crossing + d, caution * (3 * crossing + 4 * d + 100)
+        in_band = caution * (8 * crossing + 10 * d + 1000)
+        in_band = in_band if in_band < share * self._totals.n_rows / 2 else math.inf
+        counts = crossing + d, caution * (3 * crossing + 4 * d + 100), in_band
         width, reach, limit = (
             max(DISTANCES[place], 1e-3) if place < len(near) else math.inf
-            for place in near.searchsorted([*counts, caution * (8 * crossing + 10 * d + 1000)])
+            for place in near.searchsorted(counts)
         )
         # Rows piled on the margin, as where w = 0, say nothing of how far the scores will move.
         width = min(max(width, crossing / (share * self._totals.n_rows)), 1.0)
@@ -202,7 +214,9 @@ class NewtonSolver(Solver):
         return _Plan(start, typical / width, reach, max(limit, 2 * reach))
 
     def _descend(self, course: Any) -> tuple[int, Stop | None]:
-        band = self.rows.engine.band if self._width else SpreadBand(self, self._centre, has_gram=False)
+        band = (
+            self.rows.engine.band if self._width else SpreadBand(self, self._centre, has_gram=False)
+        )
         outcome = self._descend_on(band, course)
         self.each(block.release)
         return outcome
