@@ -65,6 +65,17 @@ def test_a_large_rbf_fit_beats_the_textbook_method_run_on_scikit_learn():
     assert RampSVC(gamma=0.1).fit(X, y).certificate_.objective < textbook
 
 
+def test_a_plateau_held_by_a_binary_column_is_left():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.choice([-1.0, 1.0], 12000), rng.normal(size=(12000, 3))]
+    truth = np.sign(1.5 * X[:, 0] + X[:, 1])
+    y = np.where(rng.random(12000) < 0.2, -truth, truth)
+    assert abs(SVC(kernel="linear").fit(X, y).coef_[0, 1]) < 1e-3
+    model = RampSVC(kernel="linear").fit(X, y)
+    assert model.certificate_.is_p_stationary
+    assert model.score(X, truth) > 0.98
+
+
 def test_a_start_from_a_sample_saves_work_and_loses_nothing():
     X, y = noisy_blobs(0, n=21000, flips=0.2)
     textbook, model = RampSVC(effort=0).fit(X, y), RampSVC().fit(X, y)

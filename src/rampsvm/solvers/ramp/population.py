@@ -40,12 +40,12 @@ class _Minima(NamedTuple):
         return cls(np.zeros(len(kept)), kept, zeros, zeros + sign, zeros.copy())
 
     def take(self, lines: Indices | list[int]) -> "_Minima":
-        fields: tuple[Any, ...] = self
-        return _Minima(*(field[lines] for field in fields))
+        fields: list[Any] = [field[lines] for field in self]
+        return _Minima(*fields)
 
     def join(self, others: "_Minima") -> "_Minima":
-        fields: tuple[Any, ...] = self
-        return _Minima(*map(np.concatenate, zip(fields, others, strict=True)))
+        fields: list[Any] = [np.concatenate(pair) for pair in zip(self, others, strict=True)]
+        return _Minima(*fields)
 
     def best_distinct(self, count: int) -> "_Minima":
         lines: dict[bytes, int] = {}

@@ -9,9 +9,9 @@ from itertools import count, islice
 import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.solvers.ramp import starts
 from rampsvm.solvers.ramp.descent import coast, descend, place, regroup
 from rampsvm.solvers.ramp.population import best_kept_rows
-from rampsvm.solvers.ramp.starts import count_roles, keep_all, keep_central, keep_class, keep_sample
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
@@ -34,7 +34,7 @@ def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: b
     solver.mu = mu
     n_rows, n_columns, *prices = np.sum(solver.each(_prepare, mu), axis=0).tolist()
     if not warm:
-        solver.each(keep_all)
+        solver.each(starts.keep_all)
     if warm or effort == 0 or min(prices) == 0:
         value = descend(solver, tol)
     else:
@@ -57,10 +57,10 @@ def _challenge_constant(solver: Solver, tol: float, prices: Sequence[float]) -> 
     """Give up the cheaper class only if the descent from the hinge solution does no better."""
     constant = solver.mu * min(prices)
     for precision in (tol, tol / 100) if solver.mu >= 2 else (tol,):
-        solver.each(keep_all)
+        solver.each(starts.keep_all)
         if not constant * (1 - 1e-12) <= descend(solver, precision) < math.inf or solver.stopped:
             return
-    solver.each(keep_class, 1.0 if prices[1] > prices[0] else -1.0)
+    solver.each(starts.keep_class, 1.0 if prices[1] > prices[0] else -1.0)
     solver.solve(tol)
 
 
@@ -81,8 +81,9 @@ class _Search:
         """Leave the solver at the best point found, and return its objective."""
         affordable: float = _ROWS_OF_SPARE_DESCENTS
         if self.solver.coef is not None:  # a linear engine's rounds are cheap, with few columns
-            affordable = max(affordable, min(5 * affordable, 5e5 / self.n_columns))
+            affordable = min(5 * affordable, max(5e5 / self.n_columns, affordable / 4))
         spare = self.effort * min(affordable / self.n_rows, _MOST_SPARE_DESCENTS)
+        spare = max(spare, self.effort - 1)
         if spare < 1:
             self._search_briefly()
         else:
@@ -91,17 +92,25 @@ class _Search:
         return self.best
 
     def _search_briefly(self) -> None:
-        """One descent, and a second only while it looks like overtaking the first."""
+        """One descent, and others only while they look like overtaking it."""
         solver, rough = self.solver, max(self.tol, _ROUGH * self.unit)
         self._from_hinge()
         self._offer(coast(solver, rough))
         if self.solver.unbounded and self._may_go_on():
             self._from_central(0.75, True)
             self._offer(coast(solver, rough, self.best))
+            self._return_to_best()
+            # A few binary columns can hold f at exactly ±1, with no slope to show a way down.
+            on_plateau = sum(solver.each(starts.count_near_kink, solver.mu, rough))
+            if on_plateau > 0.05 * self.n_rows and self._may_go_on():
+                self._from_means()
+                self._offer(coast(solver, rough, self.best))
 
     def _search_thoroughly(self, n_starts: int) -> None:
         solver = self.solver
         self._offer(descend(solver, self.tol))
+        if self.best <= solver.mu * min(solver.each(_least_price)):
+            return  # dropping any row would cost more, so this is the global minimum
         for start in islice(self._starts(), n_starts):
             if not self._may_go_on():
                 return
@@ -116,8 +125,10 @@ class _Search:
         """Ways to set out on a descent, the most promising first."""
         yield self._from_hinge
         if self.solver.unbounded:
-            for share, by_class in ((0.75, True), (0.75, False), (0.5, True)):
-                yield partial(self._from_central, share, by_class)
+            yield partial(self._from_central, 0.75, True)
+            yield self._from_means
+            yield partial(self._from_central, 0.75, False)
+            yield partial(self._from_central, 0.5, True)
         yield self._from_falling_level
         for turn in count():
             strength = 4 ** (turn * 0.618 % 1)  # spread evenly, however many turns there are
@@ -125,7 +136,7 @@ class _Search:
 
     def _from_hinge(self) -> None:
         if not self._drop_by_sample():
-            self.solver.each(keep_all)
+            self.solver.each(starts.keep_all)
         self._solve(self.unit / 5)
         # A linear model follows no single row far, so wide moves only mislead it.
         self._shake(_SHAKES if self.solver.coef is None else _SHAKES[2:])
@@ -139,9 +150,9 @@ class _Search:
         already_solved, linear = solver.n_iter > 0, solver.coef is not None
         if self.n_rows < _ROWS_WORTH_SAMPLING or already_solved or linear:
             return False
-        solver.each(keep_sample, max(_SAMPLE / self.n_rows, 1 / 8))
+        solver.each(starts.keep_sample, max(_SAMPLE / self.n_rows, 1 / 8))
         self._solve(self.unit / 5)
-        n_rows, n_support, n_free, n_positive = np.sum(solver.each(count_roles), axis=0)
+        n_rows, n_support, n_free, n_positive = np.sum(solver.each(starts.count_roles), axis=0)
         worth_it, overfitted = n_support > 0.2 * n_rows, n_free > 0.05 * n_rows
         may_miss_a_rare_class = min(n_positive, n_rows - n_positive) < 0.1 * n_rows
         if not worth_it or overfitted or may_miss_a_rare_class or solver.stopped:
@@ -150,11 +161,15 @@ class _Search:
         return True
 
     def _from_central(self, share: float, by_class: bool) -> None:
-        self.solver.each(keep_central, self.sampled, share, by_class)
+        self.solver.each(starts.keep_central, self.sampled, share, by_class)
+        self._solve(self.unit / 5)
+
+    def _from_means(self) -> None:
+        self.solver.each(starts.keep_by_means, self.sampled)
         self._solve(self.unit / 5)
 
     def _from_falling_level(self) -> None:
-        self.solver.each(keep_all)
+        self.solver.each(starts.keep_all)
         self._solve(self.unit / 5)
         for factor in (3.0, 2.0, 1.5, 1.2):
             self._step(factor * self.solver.mu, 0.0, self.unit / 20)
@@ -214,6 +229,10 @@ class _Search:
             self.at_best = True
             if self.solver.stopped == "stalled":  # on a way that is now abandoned
                 self.solver.stopped = None
+
+
+def _least_price(rows: Rows) -> float:
+    return float(rows.price.min(initial=math.inf, where=rows.price > 0))
 
 
 def _list_rows(rows: Rows) -> tuple[Indices, Floats, Floats, Mask]:

@@ -1,7 +1,7 @@
 """Orders that choose the rows from which a descent sets out. Rows without a price have no say."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -46,6 +46,23 @@ def keep_central(rows: Rows, sampled: float, share: float, by_class: bool) -> No
         if len(group):
             order = np.argsort(_squared_distances(rows.X, rows.index[group]), kind="stable")
             rows.kept[group[order[: math.ceil(share * len(group))]]] = True
+
+
+def keep_by_means(rows: Rows, sampled: float) -> None:
+    """Of a sample, keep the rows that the line through the classes' means ranks on their side."""
+    sample = _first_priced(rows, sampled)
+    rows.kept = np.zeros_like(rows.kept)
+    positive, X = rows.sign[sample] > 0, cast(Any, rows.X)[rows.index[sample]]
+    if len(sample):
+        order = np.argsort(X @ (X.T @ (positive - positive.mean())), kind="stable")
+        ranked_positive = np.arange(len(sample)) >= np.count_nonzero(~positive)
+        rows.kept[sample[order]] = positive[order] == ranked_positive
+
+
+def count_near_kink(rows: Rows, mu: float, distance: float) -> int:
+    return int(
+        np.count_nonzero((np.abs(rows.violation - mu) < distance) & (rows.price > rows.cancelled))
+    )
 
 
 def _first_priced(rows: Rows, sampled: float) -> Indices:

@@ -37,14 +37,20 @@ def _sharpen(solver: Solver, tol: float, precision: float) -> tuple[Certificate,
             if precision < tol:
                 solver.refresh(precision)
             certificate = solver.certify(tol)
+            if solver.stopped:
+                return certificate, precision
             if not certificate.is_kkt:
                 continue
             doubtful, distances = _doubtful(solver, tol)
+            if solver.closes_gap and certificate.gap > tol / 10 * certificate.objective:
+                precision = max(min(precision, certificate.residual) / 30, 1e-13)
+                continue
             if not len(doubtful) or certificate.residual <= finest:
                 return certificate, precision
         # Dropping them costs no more than the residual did, and often clears the kink.
         solver.each(place, doubtful, False)
-        precision = max(min(precision / 3, max(distances.min() / 2, precision / 30)), finest)
+        wanted = np.clip(distances.min() / 2, precision / 30, precision / 3)
+        precision = min(precision, max(float(wanted), finest))
     solver.stopped = "stalled"
     return solver.certify(tol), precision
 
