@@ -190,7 +190,7 @@ def test_parquet_folder_on_a_local_cluster(run):
         table.sort_values("y")[start:stop].to_parquet(f"parts/{number}.parquet", index=False)
     options = ["--scheduler", "local", "--jobs", "1", "--effort", "0.01", "--kernel", "linear"]
     result = json.loads(run("fit", "parts", "--target", "y", "--json", *options).out)
-    assert result["rows"] < 600
+    assert result["rows"] < 2000
     assert result["certificate"]["is_kkt"]
     assert rampsvm.load("rampsvm-out/model.rampsvm").model_.shape_fit_[0] == 3000
     scored = json.loads(run("evaluate", "rampsvm-out", "parts", "--json").out)["assessment"]

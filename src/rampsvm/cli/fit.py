@@ -80,7 +80,8 @@ class Result:
     def next_steps(self, new_rows: object) -> list[str]:
         files, command = self.files, summary.shell_command
         lines = [f"Done in {self.seconds:.1f} s. Next:", f"  open {command(files['report'])}"]
-        if self.model.suspects_ is not None and len(self.model.suspects_):
+        suspects = self.model.suspects_
+        if suspects is not None and len(suspects) and not self.arguments.scheduler:
             another = "one more " * bool(self.arguments.review)
             lines += summary.wrapped(
                 f"write keep, relabel or drop in the decision column of {files['suspects']}, then "

@@ -70,7 +70,7 @@ def shell_command(*words: object) -> str:
 def table_lines(
     name: str, source: Source, target: str | None, sizes: dict[Any, int], columns: Sequence[Any]
 ) -> list[str]:
-    classes = ", ".join(f"{shortened(label, 24)} {size:,}" for label, size in sizes.items())
+    classes = ", ".join(f"{shortened(label, 24)} ({size:,})" for label, size in sizes.items())
     held = f"{counted(len(sizes), 'class')}{f' in {shortened(target)}' * bool(target)}"
     lines = [f"Read {name} ({source.description}): {counted(sum(sizes.values()), 'row')}, {held}"]
     lines += wrapped(classes, "  classes   ", 2)

@@ -31,6 +31,7 @@ from rampsvm.tables.search import Budget
 
 _SAMPLE_ROWS = 60_000
 _SAMPLE_CELLS = 10_000_000
+_FEWEST_ROWS = 2000
 _EACH_LABEL = 10  # rows that the sample holds of even the rarest label
 
 
@@ -42,7 +43,10 @@ def fit_in_pieces(
     assert model.target is not None
     target = find_column(model.target, columns, "target")
     first, count = pieces[0].rows.start, sum(len(piece.rows) for piece in pieces)
-    size = min(int(model.effort * min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(columns))), count)
+    if count < _FEWEST_ROWS:
+        raise ValueError(f"{count:,} rows are too few for a cluster: fit them in this process.")
+    wanted = model.effort * min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(columns))
+    size = int(np.clip(wanted, _FEWEST_ROWS, count))
     drawn = first + np.random.default_rng(model.random_state).choice(count, size, replace=False)
     calibrating, scoring, training = np.split(drawn, [size // 10, size // 5])
     parts = delayed([delayed(_draw)(p, _within(drawn, p), target) for p in pieces]).compute()

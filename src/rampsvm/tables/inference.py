@@ -134,8 +134,9 @@ def _number(
         spread = float(np.median(np.abs(known[known != median] - median)))
         spread = max(spread, (high - low) * 1e-100)
         known = np.arcsinh((known - median) / spread)
-    # A rare 0/1 flag, if standardised, would outweigh every other column.
-    scale = high - low if two_valued else float(known.std())
+    # A column that is rarely not zero would, if standardised, outweigh all others where it is not.
+    least = float(known[-1] - known[0]) / 8 if scaling == "auto" else 0.0
+    scale = high - low if two_valued else max(float(known.std()), least)
     notes = [f"{missing - strays.total():,} missing"] * (missing > strays.total())
     if strays:
         notes.append(f"{counted(strays.total(), 'cell')} read as missing: {quoted(strays, 2)}")

@@ -15,8 +15,7 @@ from rampsvm.estimators.tuning import RampSVCCV
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.tables.examples import Examples
 
-_TUNING_ROWS = {"linear": 20_000}
-_KERNEL_TUNING_ROWS = 6000
+_TUNING_ROWS = 6000
 _SCORERS = {"f1": "f1_macro", "balanced_accuracy": "balanced_accuracy"}
 
 
@@ -82,8 +81,7 @@ class Search:
 
     @property
     def tuning_rows(self) -> int:
-        rows = _TUNING_ROWS.get(self.options["kernel"], _KERNEL_TUNING_ROWS)
-        return max(int(rows * self.effort), 200)
+        return max(int(_TUNING_ROWS * self.effort), 200)
 
     def tune(self, examples: Examples, budget: Budget) -> Tuning:
         examples = examples.trainable()
