@@ -138,8 +138,12 @@ class _Search:
         if not self._drop_by_sample():
             self.solver.each(starts.keep_all)
         self._solve(self.unit / 5)
+        if (mu := self.solver.mu) < 2:  # rows that the hinge solution barely misses deserve time
+            for level in (2.0, 1 + mu / 2):
+                self._step(level, 0.0, self.unit / 8)
         # A linear model follows no single row far, so wide moves only mislead it.
-        self._shake(_SHAKES if self.solver.coef is None else _SHAKES[2:])
+        linear = self.solver.coef is not None
+        self._shake(_SHAKES[2:] if linear else _SHAKES * min(2 / self.unit, 2))
 
     def _drop_by_sample(self) -> bool:
         """Where a sample can be trusted to, let it drop the outliers before they cost any work.
