@@ -91,8 +91,9 @@ def _handfuls(rng: np.random.Generator, sign: Floats, count: int) -> Mask:
 
 def _mutate(rng: np.random.Generator, minima: _Minima, price: Floats, mu: float) -> None:
     """Move a few rows across the kink, favouring those that a short proximal step would move."""
-    steps = step_bounds(minima.violation, np.abs(minima.beta), price, mu) * price
-    order = steps * np.sqrt(rng.exponential(size=steps.shape))
+    scale = price.max()
+    steps = step_bounds(minima.violation, np.abs(minima.beta) / scale, price / scale, mu)
+    order = steps * (price / scale) * np.sqrt(rng.exponential(size=steps.shape))
     counts = np.minimum(rng.geometric(0.4, len(order)), len(price))
     limits = np.sort(order, axis=1)[np.arange(len(order)), counts - 1]
     minima.kept[order <= limits[:, None]] ^= True

@@ -32,25 +32,25 @@ def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: b
     `warm` only descends from the solver's state, and an `effort` of 0 from the hinge solution.
     """
     solver.mu = mu
-    n_rows, n_columns, *prices = np.sum(solver.each(_prepare, mu), axis=0).tolist()
+    columns, *totals = zip(*solver.each(_prepare, mu), strict=True)
+    n_rows, *prices = map(sum, totals)
     if not warm:
         solver.each(starts.keep_all)
     if warm or effort == 0 or min(prices) == 0:
         value = descend(solver, tol)
     else:
-        value = _Search(solver, tol, effort, n_rows, n_columns).run()
+        value = _Search(solver, tol, effort, n_rows, max(columns)).run()
     constant_is_as_good = 0 < mu * min(prices) <= value * (1 + 1e-12) < math.inf
     if constant_is_as_good and (effort > 0 or mu >= 2) and not solver.stopped:
         _challenge_constant(solver, tol, prices)
     return solver.stopped is None
 
 
-def _prepare(rows: Rows, mu: float) -> Floats:
-    """The rows with a price, the columns (in the first block only), and each class's price."""
+def _prepare(rows: Rows, mu: float) -> tuple[float, ...]:
+    """Counts the columns and the rows with a price, and totals each class's price."""
     rows.cancel_twins = mu == 2
-    n_columns = getattr(rows.X, "shape", (0,))[-1] * (rows.first_row == 0)
     prices = np.bincount(rows.sign > 0, rows.price, 2)
-    return np.array([np.count_nonzero(rows.price), n_columns, *prices])
+    return starts.count_columns(rows), int(np.count_nonzero(rows.price)), *prices.tolist()
 
 
 def _challenge_constant(solver: Solver, tol: float, prices: Sequence[float]) -> None:
@@ -69,6 +69,7 @@ class _Search:
         self, solver: Solver, tol: float, effort: float, n_rows: float, n_columns: float
     ) -> None:
         self.solver, self.effort, self.n_rows, self.n_columns = solver, effort, n_rows, n_columns
+        self.uses_features = solver.unbounded and n_columns > 0
         self.tol = max(tol, 1e-3)
         self.unit = min(solver.mu, 2.0)
         self.sampled = min(max(_SAMPLE, 20 * n_columns) / n_rows, 1.0)
@@ -81,7 +82,7 @@ class _Search:
         """Leave the solver at the best point found, and return its objective."""
         affordable: float = _ROWS_OF_SPARE_DESCENTS
         if self.solver.coef is not None:  # a linear engine's rounds are cheap, with few columns
-            affordable = min(5 * affordable, max(5e5 / self.n_columns, affordable / 4))
+            affordable = min(5 * affordable, max(5e5 / max(self.n_columns, 1), affordable / 4))
         spare = self.effort * min(affordable / self.n_rows, _MOST_SPARE_DESCENTS)
         spare = max(spare, self.effort - 1)
         if spare < 1:
@@ -96,7 +97,7 @@ class _Search:
         solver, rough = self.solver, max(self.tol, _ROUGH * self.unit)
         self._from_hinge()
         self._offer(coast(solver, rough))
-        if self.solver.unbounded and self._may_go_on():
+        if self.uses_features and self._may_go_on():
             self._from_central(0.75, True)
             self._offer(coast(solver, rough, self.best))
             self._return_to_best()
@@ -124,7 +125,7 @@ class _Search:
     def _starts(self) -> Iterable[Callable[[], None]]:
         """Ways to set out on a descent, the most promising first."""
         yield self._from_hinge
-        if self.solver.unbounded:
+        if self.uses_features:
             yield partial(self._from_central, 0.75, True)
             yield self._from_means
             yield partial(self._from_central, 0.75, False)

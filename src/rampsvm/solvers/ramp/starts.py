@@ -13,6 +13,13 @@ _FOR_MEDIAN = 255  # rows
 _AT_A_TIME = 1 << 20  # numbers
 
 
+def count_columns(rows: Rows) -> int:
+    """0 for rows that only a kernel function understands."""
+    X: Any = rows.X
+    numeric = sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind == "f")
+    return int(X.shape[1]) if numeric and X.ndim == 2 else 0
+
+
 def keep_all(rows: Rows) -> None:
     rows.kept = np.ones_like(rows.kept)
 
@@ -52,9 +59,14 @@ def keep_by_means(rows: Rows, sampled: float) -> None:
     """Of a sample, keep the rows that the line through the classes' means ranks on their side."""
     sample = _first_priced(rows, sampled)
     rows.kept = np.zeros_like(rows.kept)
-    positive, X = rows.sign[sample] > 0, cast(Any, rows.X)[rows.index[sample]]
     if len(sample):
-        order = np.argsort(X @ (X.T @ (positive - positive.mean())), kind="stable")
+        positive, index = rows.sign[sample] > 0, rows.index[sample]
+        weights, X = positive - positive.mean(), cast(Any, rows.X)
+        pieces = _pieces(X, len(index))
+        direction = sum(X[index[piece]].T @ weights[piece] for piece in pieces)
+        order = np.concatenate([X[index[piece]] @ direction for piece in pieces]).argsort(
+            kind="stable"
+        )
         ranked_positive = np.arange(len(sample)) >= np.count_nonzero(~positive)
         rows.kept[sample[order]] = positive[order] == ranked_positive
 
@@ -71,6 +83,12 @@ def _first_priced(rows: Rows, sampled: float) -> Indices:
     return priced[: math.ceil(sampled * len(priced))]
 
 
+def _pieces(X: Any, n_rows: int) -> list[slice]:
+    """Ranges of rows that are small enough to copy."""
+    step = max(_AT_A_TIME * X.shape[0] // max(X.size, 1), 1)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
 def _squared_distances(X: Any, index: Indices) -> Floats:
     """From the median of the first few rows, column by column; less a constant if X is sparse."""
     if not isinstance(X, np.ndarray):
@@ -81,6 +99,5 @@ def _squared_distances(X: Any, index: Indices) -> Floats:
         centre[common] = np.median(first[:, common].toarray(), axis=0)
         return np.asarray(rows.power(2).sum(axis=1) - 2 * (rows @ centre))
     centre = np.median(X[index[:_FOR_MEDIAN]].astype(np.float64), axis=0)
-    pieces = np.array_split(index, math.ceil(len(index) * X.shape[1] / _AT_A_TIME))
-    offsets = (X[piece] - centre for piece in pieces)
+    offsets = (X[index[piece]] - centre for piece in _pieces(X, len(index)))
     return np.concatenate([np.einsum("ij,ij->i", offset, offset) for offset in offsets])
