@@ -36,9 +36,9 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def scores(self, X: Any, n_jobs: int | None) -> Floats:
-        """By binary problem and row, in float64."""
-        return self._in_batches(lambda batch: self._scores(batch)[0], X, n_jobs)  # type: ignore[no-any-return]
+    def scores(self, X: Any, n_jobs: int | None, *, roughly: bool = False) -> Floats:
+        """By binary problem and row; in float64, unless `roughly` allows float32."""
+        return self._in_batches(lambda batch: self._scores(batch, roughly)[0], X, n_jobs)  # type: ignore[no-any-return]
 
     def classes(self, X: Any, n_jobs: int | None) -> Indices:
         """The same as the winners of `scores`, though most rows only need float32."""

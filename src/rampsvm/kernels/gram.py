@@ -192,6 +192,8 @@ class FormulaGram(Gram):
 
     def remember(self, rows: Indices, workers: Workers) -> None:
         """Keep the whole matrix of these rows, for `whole` to take pieces of."""
+        if self._remembered is not None:
+            return
         place = np.zeros(len(self.magnitude), np.intp)
         place[rows] = np.arange(len(rows))
         worth_starting_threads = len(rows) ** 2 * self.cycles > 5 * _WORTH_A_THREAD

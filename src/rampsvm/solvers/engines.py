@@ -102,26 +102,34 @@ class Engines:
         self, work: Callable[[Item, Workers], Result], items: Sequence[Item], sizes: Sequence[int]
     ) -> list[Result]:
         """Run `work` on problems of these numbers of rows, the largest first."""
-        if not (at_once := len(items)):
+        if not items:
             return []
-        self._memory_each = self.memory / min(at_once, 2)
-        if callable(self.kernel.function):
-            at_once = 1  # the user's function need not be safe to call from two threads
-        elif self.kernel.function != "linear" and self.gram.cycles > WORTH_CACHING:
-            # Each cache's size must not depend on the threads, or the result would.
-            at_once = int(self.memory // min(self._memory_each, 4 * max(sizes) ** 2 + 1))
+        self._memory_each = self.memory / min(len(items), 2)
         order = sorted(range(len(items)), key=lambda k: -sizes[k])
         with single_threaded_blas(), Workers(self.n_threads, self.clock.cancelled) as workers:
-            if len(items) > 1 and self._is_small(max(sizes)) and self.kernel.function != "linear":
-                gram = self.gram
-                if isinstance(gram, FormulaGram) and gram.cycles > 2.5 and len(self.rows) <= 2000:
-                    gram.remember(self.rows, workers)
-                    at_once = 1
-                elif max(sizes) ** 2 * gram.cycles < 2e5:
-                    at_once = 1  # threads would only take turns with the interpreter
-            results = workers.share_out(work, [items[k] for k in order], max(at_once, 1))
+            at_once = self._plan(max(sizes), workers) if len(items) > 1 else 1
+            results = workers.share_out(work, [items[k] for k in order], at_once)
         by_place = dict(zip(order, results, strict=True))
         return [by_place[k] for k in range(len(items))]
+
+    def _plan(self, n_rows: int, workers: Workers) -> int:
+        """How many problems of this size to solve at once; prepares what they can share."""
+        if callable(self.kernel.function):
+            return 1  # the user's function need not be safe to call from two threads
+        if self.kernel.function == "linear" or n_rows > (self.n_components or math.inf):
+            return self.n_threads
+        gram = self.gram
+        if not self._is_small(n_rows):
+            if gram.cycles <= WORTH_CACHING:
+                return self.n_threads
+            # Each cache's size must not depend on the threads, or the result would.
+            return int(self.memory // min(self._memory_each, 4 * n_rows**2))
+        if isinstance(gram, FormulaGram) and gram.cycles > WORTH_CACHING and len(self.rows) <= 2000:
+            gram.remember(self.rows, workers)
+            return 1
+        if n_rows**2 * gram.cycles < 2e5:
+            return 1  # threads would only take turns with the interpreter
+        return max(int(self.memory // (8 * n_rows**2)), 2)
 
 
 def _require_gpu(kernel: Kernel) -> None:

@@ -137,13 +137,20 @@ class Solver(ABC):
         for _ in range(_MOST_CHECKS):
             self.solve(precision)
             certificate = self.certify(tol)
-            wide_gap = self.closes_gap and certificate.gap > tol / 10 * certificate.objective
-            if self.stopped or (certificate.is_kkt and not wide_gap):
+            if self.stopped:
                 return certificate
             if certificate.is_kkt:
-                precision = max(min(precision, certificate.residual) / 30, 1e-13)
+                if (finer := self.precision_for_gap(certificate, precision)) is None:
+                    return certificate
+                precision = finer
         self.stopped = "stalled"
         return self.certify(tol)
+
+    def precision_for_gap(self, certificate: Certificate, precision: float) -> float | None:
+        """The precision to solve to next, where the duality gap is still too wide."""
+        if self.closes_gap and certificate.gap > certificate.tol / 10 * certificate.objective:
+            return max(min(precision, certificate.residual) / 30, 1e-13)
+        return None
 
     def save(self, name: str) -> None:
         """Remember the current point and which rows are kept, but not the prices."""

@@ -10,7 +10,7 @@ from rampsvm.kernels.gram import Gram
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
-from rampsvm.solvers.kernel.loops import BALANCED, pair_steps, term_sizes
+from rampsvm.solvers.kernel.loops import pair_steps, term_sizes
 from rampsvm.solvers.kernel.newton import newton_step
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
@@ -85,25 +85,13 @@ class DualSolver(Solver):
 class Headway:
     """Tells a stall: neither has the spread fallen, nor the dual risen by more than rounding."""
 
-    def __init__(self) -> None:
+    def __init__(self, error_at_cost: float) -> None:
         self._least_spread, self._idle = math.inf, 0
+        # Where float64 could not score multipliers at their cost, a crawl towards it is a stall.
+        self._fall, self._rise = (0.9, 0.05) if 1 < error_at_cost < math.inf else (1.0, 1e-13)
 
     def stalled(self, spread: float, gain: float, size: float) -> bool:
-        progress = spread < self._least_spread or gain > 1e-13 * size
+        progress = spread < self._fall * self._least_spread or gain > self._rise * size
         self._least_spread = min(self._least_spread, spread)
         self._idle = 0 if progress else self._idle + 1
         return self._idle > PATIENCE
-
-
-def make_feasible(beta: Floats, pull: Floats, low: Floats, high: Floats) -> Floats:
-    """Clip β to its box, then restore Σβ = 0 by shrinking the multipliers that are least wanted."""
-    beta = np.minimum(np.maximum(beta, low), high)
-    excess = beta.sum()
-    if abs(excess) > BALANCED / 10 * np.abs(beta).sum():
-        side = math.copysign(1.0, excess)
-        donors = (side * beta > 0).nonzero()[0]
-        donors = donors[np.argsort(side * pull[donors], kind="stable")]
-        sizes = side * beta[donors]
-        left = np.cumsum(sizes) - abs(excess)
-        beta[donors] = side * np.where(left > 1e-13 * abs(excess), np.minimum(left, sizes), 0.0)
-    return beta

@@ -12,17 +12,23 @@ from rampsvm.kernels.gram import Gram, Panels, Targets
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
-from rampsvm.solvers.kernel.dual import DualSolver, Headway, make_feasible
-from rampsvm.solvers.kernel.loops import choose_working_set, extremes, may_move, to_box
+from rampsvm.solvers.kernel.dual import DualSolver, Headway
+from rampsvm.solvers.kernel.loops import (
+    choose_working_set,
+    extremes,
+    make_feasible,
+    may_move,
+    to_box,
+)
 from rampsvm.solvers.kernel.scores import Evaluation
 from rampsvm.solvers.rows import Rows
 from rampsvm.theory.certificate import Stop
 from rampsvm.theory.evidence import row_residuals
 
-P = dict(
-    new=2.5, dear=48, free=384, most=2560, grow=4, reduce=0.1, shrink=0.8, reach=0.25, least=512
-)
-STATS = dict(outer=0, evals=0, passes=0, f64=0)
+_MOST_FREE = 2560  # in a working set, which with its violators must stay under simd.TAG_LIMIT
+_MOST_NEW = 512
+_REDUCTION = 0.1  # of the spread, that a block is solved to
+_FIRST_REACH = 0.25
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -47,7 +53,7 @@ class KernelSolver(DualSolver):
         self._everyone: Targets | None = None
         self._misled = 0  # checks in a row at which float32 had drifted past the tolerance
         self._n_free = (
-            128 if gram.cycles > WORTH_CACHING else P["free"]
+            128 if gram.cycles > WORTH_CACHING else 384
         )  # how many free rows a working set may hold
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
@@ -84,7 +90,6 @@ class KernelSolver(DualSolver):
             doubtful |= distance - error <= (distance + error).min() + tol
             if rows.twin is not None:
                 doubtful |= (rows.twin >= 0) & doubtful[rows.twin]
-        STATS["f64"] += doubtful.sum()
         return doubtful.nonzero()[0]
 
     def _minimise(self, tol: float) -> Stop | None:
@@ -94,12 +99,13 @@ class KernelSolver(DualSolver):
             rows.sign, cost, rows.alpha, rows.score, self.intercept
         )
         if not feasible:
-            start, beta = beta, make_feasible(beta, pull, low, high)
+            start = beta.copy()
+            make_feasible(beta, pull, low, high)
             moved = (beta != start).nonzero()[0]
             change = (beta - start)[moved]
             pull -= self._all_targets().product(rows.index[moved], change, self.workers)
 
-        reach = P["reach"]
+        reach = _FIRST_REACH
         for attempt in count(1):
             stop, complete = self._descend(pull, beta, low, high, tol, reach)
             if (stop == "stalled" or attempt == 8) and self._dtype is np.float32:
@@ -109,7 +115,6 @@ class KernelSolver(DualSolver):
             goal = self._goal(tol, len(free))
             finer_than_float32 = goal < tol / 10 and self._dtype is np.float32
             if not complete or finer_than_float32:
-                STATS["passes"] += 1
                 self._evaluate(beta)
                 if finer_than_float32:
                     self._evaluation.redo_in_float64(beta, free)
@@ -136,7 +141,7 @@ class KernelSolver(DualSolver):
         """
         n, beta, index = len(all_beta), all_beta, self.rows.index
         active, working = np.arange(n), _NO_ROWS
-        targets, headway = self._all_targets(), Headway()
+        targets, headway = self._all_targets(), Headway(self._float64_error(high - low))
         stop: Stop | None = None
         while not stop:
             working, n_free, top, bottom = choose_working_set(
@@ -150,7 +155,7 @@ class KernelSolver(DualSolver):
                     pull, beta, low, high, top - reach * spread, bottom + reach * spread
                 )
                 keep[working] = True
-                if 64 <= np.count_nonzero(keep) < P["shrink"] * len(active):
+                if 64 <= np.count_nonzero(keep) < 0.8 * len(active):
                     all_beta[active], kept = beta, keep.nonzero()[0]
                     working = np.searchsorted(kept, working)
                     active, index, pull = active[kept], index[kept], pull[kept]
@@ -160,18 +165,16 @@ class KernelSolver(DualSolver):
 
             K = Block.complete(targets.block(working, self.workers))
             before, pulled, steps = beta[working], pull[working], self.n_iter
-            target = max(0.9 * goal, P["reduce"] * spread)
+            target = max(0.9 * goal, _REDUCTION * spread)
             after = self._solve_block(K, pulled, before, low[working], high[working], target)
             beta[working] = after
             change = after - before
             moved = change.nonzero()[0]
             pull -= targets.product(index[working[moved]], change[moved], self.workers)
-            STATS["evals"] += len(moved) * len(index) + K.values.size
-            STATS["outer"] += 1
 
             # Many steps mean that the free rows interact strongly, and are best solved together.
-            if self.n_iter - steps > P["grow"] * len(working) and len(working) > self._n_free:
-                self._n_free = min(self._n_free * 3 // 2, P["most"])
+            if self.n_iter - steps > 3 * len(working) and len(working) > self._n_free:
+                self._n_free = min(self._n_free * 3 // 2, _MOST_FREE)
             gain = change @ (pulled + pull[working] - (top + bottom)) / 2
             if headway.stalled(spread, gain, np.abs(after).sum()):
                 stop = "stalled"
@@ -185,11 +188,11 @@ class KernelSolver(DualSolver):
     def _n_new(self, targets: Targets, n_active: int) -> int:
         """How many violators to take from each end. Each new one costs a cache a row."""
         if isinstance(targets, CachedPanels):
-            return P["dear"]
-        return int(max(min(P["new"] * math.sqrt(n_active), 512), targets.fewest_new))
+            return 48
+        return int(max(min(2.5 * math.sqrt(n_active), _MOST_NEW), targets.fewest_new))
 
     def _may_shrink(self, n_active: int, targets: Targets) -> bool:
-        if not self.shrinking or n_active < P["least"] or n_active * self.gram.cycles < 1500:
+        if not self.shrinking or n_active < 512 or n_active * self.gram.cycles < 1500:
             return False
         # While the cache has room, each value is computed once; shrinking would discard it.
         return not isinstance(targets, CachedPanels) or targets.full

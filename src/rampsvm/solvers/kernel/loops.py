@@ -26,7 +26,7 @@ from rampsvm.kernels.simd import (
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Reals
 from rampsvm.runtime.jit import compiled
 
-BALANCED = 1e-12  # the share of Σα by which rounding may leave Σβ off zero
+_BALANCED = 1e-12  # the share of Σα by which rounding may leave Σβ off zero
 _FREE, _TAKEN = 1, 2
 _BARRED = 1e30
 _ALLOWED = 1e-30  # not 0, whose tag would be a subnormal
@@ -45,7 +45,40 @@ def to_box(
         low[i], high[i] = min(sign[i] * cost[i], 0.0), max(sign[i] * cost[i], 0.0)
         inside &= alpha[i] <= cost[i]
         excess, total = excess + beta[i], total + alpha[i]
-    return pull, beta, low, high, inside and abs(excess) <= BALANCED * total
+    return pull, beta, low, high, inside and abs(excess) <= _BALANCED * total
+
+
+@compiled
+def make_feasible(beta: Floats, pull: Floats, low: Floats, high: Floats) -> None:
+    """Clip `beta` to its box, then restore Σβ = 0 by shrinking the multipliers least wanted."""
+    excess = total = 0.0
+    for i in range(len(beta)):
+        beta[i] = min(max(beta[i], low[i]), high[i])
+        excess, total = excess + beta[i], total + abs(beta[i])
+    side, excess, dust = math.copysign(1.0, excess), abs(excess), _BALANCED / 10 * total
+    donors, count = np.empty(len(beta), np.intp), 0
+    for i in range(len(beta)):
+        donors[count] = i
+        count += side * beta[i] > 0
+    # A weighted quickselect: take from those wanted less than the pivot, or all of them and more.
+    first = 0
+    while first < count and excess > dust:
+        middle = (first + count) // 2
+        pivot, split, amount = donors[middle], first + 1, 0.0
+        donors[middle] = donors[first]
+        for k in range(first + 1, count):
+            row = donors[k]
+            if side * pull[row] < side * pull[pivot] or (pull[row] == pull[pivot] and row < pivot):
+                donors[k], donors[split] = donors[split], row
+                split, amount = split + 1, amount + side * beta[row]
+        if amount > excess:
+            first, count = first + 1, split
+            continue
+        for k in range(first + 1, split):
+            beta[donors[k]] = 0.0
+        left = side * beta[pivot] - (excess - amount)
+        excess -= amount + side * beta[pivot]
+        beta[pivot], first = side * left if left > dust else 0.0, split
 
 
 @compiled

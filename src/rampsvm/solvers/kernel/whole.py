@@ -4,8 +4,8 @@ import numpy as np
 
 from rampsvm.kernels.block import Block
 from rampsvm.runtime.arrays import Floats
-from rampsvm.solvers.kernel.dual import DualSolver, Headway, make_feasible
-from rampsvm.solvers.kernel.loops import extremes, to_box
+from rampsvm.solvers.kernel.dual import DualSolver, Headway
+from rampsvm.solvers.kernel.loops import extremes, make_feasible, to_box
 from rampsvm.theory.certificate import Stop
 
 
@@ -29,14 +29,14 @@ class WholeSolver(DualSolver):
         self.score_error = self._float64_error(self.rows.multipliers())
 
     def _minimise(self, tol: float) -> Stop | None:
-        rows = self.rows
+        rows, cost = self.rows, self.rows.cost
         pull, beta, low, high, feasible = to_box(
-            rows.sign, rows.cost, rows.alpha, rows.score, self.intercept
+            rows.sign, cost, rows.alpha, rows.score, self.intercept
         )
         if not feasible:
-            beta = make_feasible(beta, pull, low, high)
+            make_feasible(beta, pull, low, high)
             pull = rows.sign - self._matrix.times(beta)
-        headway = Headway()
+        headway = Headway(self._float64_error(cost))
         stop: Stop | None = "max_time" if self.clock.out_of_time() else None
         top, bottom = extremes(pull, beta, low, high)
         while top - bottom > tol and not stop:
