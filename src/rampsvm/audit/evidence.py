@@ -14,15 +14,18 @@ from rampsvm.estimators.training import TrainingSet
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.engines import Engines
 
 
 class View(NamedTuple):
     sharpness: float  # γ, as a multiple of "scale"
     C: float
+    balanced: bool = False
 
 
-VIEWS = (View(0.1, 1.0), View(0.25, 8.0), View(3.0, 1.0))
+# The last is balanced so that it ranks rows even where the others never predict a rare class.
+VIEWS = (View(3.0, 1.0), View(0.25, 8.0), View(0.1, 1.0, balanced=True))
 _SHARPER = (View(12.0, 1.0), View(48.0, 1.0), View(192.0, 1.0), View(768.0, 1.0))
 _TOL = 0.03
 _MOST_TRAINED = 20_000  # beyond this many rows, time grows only in proportion
@@ -40,37 +43,46 @@ def gather_evidence(
 ) -> Floats:
     """Out-of-fold margins by kind, row and class. Each view has folds of its own.
 
-    Sharper views are added for as long as they classify clearly better. The first view is
+    Sharper views are added for as long as they classify clearly better. The smoothest is
     finished whatever the clock says.
     """
     n_classes = len(training.classes)
     multi_class = "ovo" if n_classes <= _MOST_CLASSES_IN_PAIRS else "ovr"
     plan = Plan(training=training, multi_class=multi_class, balanced=False, tol=_TOL)
     # More folds make the ranking steadier, but each costs more with more pairs of classes.
-    n_folds = 16 if n_classes == 2 else 10 if n_classes <= 10 else 6
+    n_folds = 12 if n_classes == 2 else 10 if n_classes <= 10 else 6
     generator = check_random_state(0 if random_state is None else random_state)
     pool, scale = _pool(training), training.resolve_gamma("scale")
-    evidence: list[Floats] = []
-    hits: list[Mask] = []
-    for view in (*VIEWS, *_SHARPER):
-        if view in _SHARPER and not _last_is_best(hits):
-            break
+
+    def consult(task: tuple[View, int], workers: Workers) -> Floats | None:
+        view, seed = task
         engines = Engines(
             kernel=Kernel("rbf", view.sharpness * scale),
             X=training.X,
             rows=training.row,
-            clock=clock if evidence else replace(clock, deadline=np.inf),
-            n_threads=n_threads,
+            clock=replace(clock, deadline=np.inf) if view == VIEWS[-1] else clock,
+            n_threads=workers.count,
         )
-        folds = deal_folds(training, n_folds, groups=groups, random_state=generator)
+        folds = deal_folds(training, n_folds, groups=groups, random_state=seed)
         folds = [Fold(fold.train[pool[fold.train]], fold.test) for fold in folds]
-        if (margins := _margins(plan, folds, engines, view.C)) is None:
-            break
-        evidence.append(margins)
-        hits.append(margins[0].argmax(axis=1) == training.labels)
+        margins = _margins(replace(plan, balanced=view.balanced), folds, engines, view.C)
         if view in VIEWS:
             tick()
-    return np.concatenate(evidence)
+        return margins
+
+    tasks = [(view, generator.randint(2**31)) for view in (*VIEWS, *_SHARPER)]
+    usual, further = tasks[: len(VIEWS)], tasks[len(VIEWS) :]
+    if clock.deadline < np.inf:
+        usual.reverse()  # the one that must finish goes first; otherwise the dearest does
+    with Workers(n_threads, clock.cancelled) as workers:
+        found = workers.share_out(consult, usual, len(usual) if plan.gains_from_threads else 1)
+        # From the smoothest to the sharpest.
+        evidence = [found[usual.index(task)] for task in sorted(usual)]
+        for task in further:
+            if evidence[-1] is None or not _last_is_best(evidence, training.labels):
+                break
+            evidence.append(consult(task, workers))
+    return np.concatenate([margins for margins in evidence if margins is not None])
 
 
 def _margins(plan: Plan, folds: Sequence[Fold], engines: Engines, C: float) -> Floats | None:
@@ -86,8 +98,9 @@ def _margins(plan: Plan, folds: Sequence[Fold], engines: Engines, C: float) -> F
     return np.concatenate(pieces, axis=1)[:, np.argsort(rows)]
 
 
-def _last_is_best(hits: Sequence[Mask]) -> bool:
-    """Whether the sharpest view so far beats all the others by two standard errors."""
+def _last_is_best(evidence: Sequence[Floats | None], labels: Indices) -> bool:
+    """Whether the sharpest view so far classifies better than all others, beyond doubt."""
+    hits = [margins[0].argmax(axis=1) == labels for margins in evidence if margins is not None]
     gains = hits[-1].astype(float) - max(hits[:-1], key=np.count_nonzero)
     return bool(gains.sum() > 2 * np.sqrt(gains @ gains))
 

@@ -26,8 +26,12 @@ _MOST_WITNESSES = 3000  # the sigmoid is too rough a model to be believed beyond
 _RAISED_SHARES = (0.02, 0.1, 0.3)  # of the directions whose floor is above the common one
 _PAIRS_AT_ONCE = 64
 _CLEAN = 0.05  # the prior belief that there is no common floor at all
+_ORDINARY_SHARE, _CAUTION = 0.15, 20.0
 _RIDGE = 0.03
 
+# Near a boundary is this share of the usual lead; an overlap has at least that share of rows there.
+_NEAR, _CROWDED = 0.4, 0.1
+_MOST_PARTED = 3.0
 _LEAST_HITS, _LEAST_SHARE_OF_HITS, _BEYOND_CHANCE = 3, 0.05, 2.5  # see `_is_recognised`
 _BENEFIT_OF_DOUBT = 0.05  # the share of an unrecognised class that may be taken for wrong labels
 
@@ -46,12 +50,14 @@ def weigh_labels(evidence: Floats, labels: Indices) -> Verdict:
     sizes = np.bincount(labels, minlength=n_classes)
     judged = _is_recognised(labels, logits.argmax(axis=1), n_classes)
 
-    odds = _odds_of_mistakes(_floor_likelihoods(_stretched(logits, evidence), labels), n_classes)
+    depths = _stretched(_parted(logits), evidence)
+    odds = _odds_of_mistakes(_floor_likelihoods(depths, labels) * _caution(sizes), n_classes)
     # A class that the models never find would be explained away as the others' floor.
     odds *= np.where(judged, 1.0, np.minimum(_BENEFIT_OF_DOUBT * sizes / (sizes @ odds), 1.0))
     odds += np.eye(n_classes)
     rates = odds / odds.sum(axis=1, keepdims=True)
-    chances = _true_classes(evidence, slopes, biases, rates.T[labels]) * rates.T[labels]
+    recorded = rates.T[labels]
+    chances = softmax(_parted(_true_logits(evidence, slopes, biases, recorded))) * recorded
     return Verdict(chances / chances.sum(axis=1, keepdims=True), rates, judged)
 
 
@@ -66,6 +72,21 @@ def _is_recognised(labels: Indices, predicted: Indices, n_classes: int) -> Mask:
     spread = np.sqrt(by_chance * (1 - sizes / n_rows) * (1 - calls / n_rows))
     enough = hits >= np.maximum(_LEAST_HITS, _LEAST_SHARE_OF_HITS * sizes)
     return np.asarray(enough & (hits - by_chance > _BEYOND_CHANCE * spread))
+
+
+def _parted(logits: Floats) -> Floats:
+    """Steeper log-odds between classes that have few rows near their boundary.
+
+    Hinge scores cannot show how wide a gap is, but classes with one between them do not overlap.
+    """
+    n_classes, best = logits.shape[1], logits.argmax(axis=1)
+    leads = logits.max(axis=1, keepdims=True) - logits
+    members = best == np.arange(n_classes)[:, None]
+    sizes = members.sum(axis=1, keepdims=True)
+    typical = members @ leads / np.maximum(sizes, 1)
+    near = members @ (leads < _NEAR * typical[best]).astype(float)
+    share = (near + near.T + 1) / (2 * np.minimum(sizes, sizes.T) + 1)
+    return -leads * np.clip(np.sqrt(_CROWDED / share), 1, _MOST_PARTED)[best]  # type: ignore[no-any-return]
 
 
 def _stretched(logits: Floats, evidence: Floats) -> Floats:
@@ -116,6 +137,14 @@ def _floor_likelihoods(logits: Floats, labels: Indices) -> Floats:
     return np.concatenate(likelihoods, dtype=np.float64)
 
 
+def _caution(sizes: Indices) -> Floats:
+    """A prior against floors that would condemn much of a class, as a low one can a rare class."""
+    condemned = np.minimum(_FLOORS * (sizes[:, None] / sizes)[:, :, None], 1.0)
+    factors = np.exp(-_CAUTION * np.maximum(condemned - _ORDINARY_SHARE, 0.0))
+    first, second = np.triu_indices(len(sizes), 1)
+    return factors[first, second, :, None] * factors[second, first, None]  # type: ignore[no-any-return]
+
+
 def _hypotheses() -> tuple[Floats, Floats]:
     """Priors for a floor, and the belief in each: most share a level, and some are higher."""
     priors, beliefs = [], []
@@ -145,8 +174,8 @@ def _odds_of_mistakes(likelihoods: Floats, n_classes: int) -> Floats:
     return odds
 
 
-def _true_classes(evidence: Floats, slopes: Floats, biases: Floats, recorded: Floats) -> Floats:
-    """Refit the softmax to the classes behind the labels, and return its chances.
+def _true_logits(evidence: Floats, slopes: Floats, biases: Floats, recorded: Floats) -> Floats:
+    """Refit the softmax to the classes behind the labels, and return its logits.
 
     `recorded` is, by row, each class's chance of getting that row's label.
     """
@@ -157,11 +186,11 @@ def _true_classes(evidence: Floats, slopes: Floats, biases: Floats, recorded: Fl
     flat = (centred / spreads[:, None, None]).reshape(n_kinds, -1)
     start = np.append(slopes * spreads, biases + slopes @ centres)
 
-    def chances(point: Floats) -> Floats:
-        return softmax((point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:])
+    def logits(point: Floats) -> Floats:
+        return (point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:]
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        before = chances(point)
+        before = softmax(logits(point))
         after = before * recorded
         total = after.sum(axis=1, keepdims=True)
         excess, away = before - after / total, point - start
@@ -169,4 +198,4 @@ def _true_classes(evidence: Floats, slopes: Floats, biases: Floats, recorded: Fl
         return float(_RIDGE * away @ away / 2 - np.log(total).sum()), gradient
 
     bounds = [(0, None)] * n_kinds + [(None, None)] * len(biases)
-    return chances(minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x)
+    return logits(minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x)

@@ -120,7 +120,8 @@ def calibrate(
     folds = _enough(folds, training)
     mu = float(getattr(estimator, "mu", math.inf))
     plan = Plan.of(estimator, training, _LOOSENESS)
-    start = plan.solutions_of(estimator.parts_) if mu == math.inf else None
+    usable = mu == math.inf and not estimator.certificate_.approximate
+    start = plan.solutions_of(estimator.parts_) if usable else None
     models = fit_folds(plan, folds, engines, Setting(estimator.C, (mu,), start))
     if done := [model for model in models if model.finished]:
         rows = np.concatenate([model.fold.test for model in done])

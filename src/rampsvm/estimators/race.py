@@ -216,7 +216,8 @@ class Race:
             return outcomes
 
         # A user's kernel function need not be safe to call from two threads.
-        at_once = 1 if callable(course.engine_options["kernel"].function) else len(trials)
+        alone = callable(course.engine_options["kernel"].function)
+        at_once = len(trials) if course.plan.gains_from_threads and not alone else 1
         return self._workers.share_out(run, trials, at_once)
 
 

@@ -52,12 +52,12 @@ class _Accuracy(Examiner):
             weights = weights / np.bincount(self._labels, weights)[self._labels]
         self._piece = plan.distinct(fold.test)[1]
         totals = np.bincount(self._piece, weights)
-        self._within = weights / totals[self._piece]
+        self._weights, self._totals = weights, totals
         self.shares = totals / totals.sum()
 
     def mark(self, model: FoldModel) -> Mark:
-        pieces: Any = np.bincount(self._piece, self._within * (model.classes() == self._labels))
-        return Mark(float(self.shares @ pieces), pieces)
+        right = np.bincount(self._piece, self._weights * (model.classes() == self._labels))
+        return Mark(float(right.sum() / self._totals.sum()), right / self._totals)
 
 
 class _Scorer(Examiner):

@@ -34,7 +34,7 @@ def fit_softmax(features: Floats, labels: Indices, weights: Floats) -> tuple[Flo
     counts = np.bincount(labels, weights, n_classes)
     doubt = 2 / n_classes / (counts + 2)
 
-    point = np.append(np.full(n_features, 1 / n_features), np.log(counts + 1))
+    point = np.append(np.full(n_features, 1.2 / n_features), np.log(counts + 1))
     free = np.ones(len(point), dtype=bool)
     while True:
         point = _minimise(point, free, features, labels, weights, doubt)
@@ -61,7 +61,7 @@ def _minimise(
             best, least = point, loss
             hessian[n_features:, n_features:] -= rooted.T @ rooted
             step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
-            if step @ gradient < 1e-7 * loss:
+            if step @ gradient < 1e-4 * loss:
                 return best - step
         point = best - step
     return best
@@ -90,7 +90,7 @@ def _expand(
                 logit[k] += point[f] * features[f, i, k]
             top = max(top, logit[k])
         for k in range(n_classes):
-            chance[k] = math.exp(logit[k] - top)
+            chance[k] = 1.0 if logit[k] == top else math.exp(logit[k] - top)
             total += chance[k]
         loss += weight * (top + math.log(total))
         for f in range(n_features):

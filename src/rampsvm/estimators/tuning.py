@@ -117,6 +117,7 @@ class RampSVCCV(RampSVC):
         n_jobs: int | None = None,
         max_time: float | None = None,
         multi_class: str = "ovo",
+        n_components: int | None = None,
         device: str = "cpu",
     ) -> None:
         self._keep_options(locals())

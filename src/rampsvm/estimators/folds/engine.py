@@ -58,11 +58,12 @@ class FoldPath:
 
     def _follow(self, settings: Sequence[Setting], number: int, workers: Workers) -> list[Fit]:
         weight = self._plan.problems[number].weigh(self._counts)
-        chosen = weight.nonzero()[0]
         # With several problems, one evaluation of the held-out rows for them all is cheaper.
         alone = len(self._plan.problems) == 1
-        test, places = (self._test, len(chosen) + self._places) if alone else (_NO_ROWS, None)
-        track = self._only_track or Track(self._plan, number, chosen, test, self._engines, workers)
+        test, places = (
+            (self._test, np.count_nonzero(weight) + self._places) if alone else (_NO_ROWS, None)
+        )
+        track = self._only_track or Track(self._plan, number, weight, test, self._engines, workers)
         if alone:
             self._only_track = track
         elif self._C:
@@ -111,7 +112,7 @@ def _fit_from_one_solution(
     def fit_problem(number: int, workers: Workers) -> list[Fit]:
         problem = plan.problems[number]
         weight = problem.weigh(most)
-        track = Track(plan, number, weight.nonzero()[0], _NO_ROWS, engines, workers)
+        track = Track(plan, number, weight, _NO_ROWS, engines, workers)
         track.set_prices(setting.C, weight)
         if setting.start is None:
             track.solver.solve(plan.tol)

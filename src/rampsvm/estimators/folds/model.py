@@ -37,7 +37,7 @@ class FoldModel:
     @property
     def n_support(self) -> int:
         """Distinct support vectors."""
-        return len(self.solutions[0].rows if len(self.fits) == 1 else self._predictor.support)
+        return len(self.fits[0].expansion[0] if len(self.fits) == 1 else self._predictor.support)
 
     def scores(self) -> Floats:
         """By test row and binary problem."""
@@ -64,10 +64,8 @@ class FoldModel:
     def _predictor(self) -> Predictor:
         plan, training, function = self._plan, self._plan.training, self._kernel.function
         pieces: Any = [
-            _Piece(*problem.contest, index[solution.rows], solution.alpha)
-            for problem, index, solution in zip(
-                plan.problems, plan.indices, self.solutions, strict=True
-            )
+            _Piece(*problem.contest, *fit.expansion)
+            for problem, fit in zip(plan.problems, self.fits, strict=True)
         ]
         support, n_support, dual_coef = lay_out(pieces, training.labels, len(training.classes))
         return Predictor(

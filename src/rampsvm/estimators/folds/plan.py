@@ -13,6 +13,7 @@ from rampsvm.estimators.training import Problem, TrainingSet, contests
 from rampsvm.runtime.arrays import Floats, Indices
 
 _LOOSEST = 0.05
+_WORTH_THREADS = 4e7
 
 
 class Solution(NamedTuple):
@@ -76,6 +77,13 @@ class Plan:
             self.training.row[p.entries if p.slots is None else p.entries[p.slots[:-1]]]
             for p in self.problems
         ]
+
+    @property
+    def gains_from_threads(self) -> bool:
+        """Whether solves are long enough that two at once do not just queue for the interpreter."""
+        n_rows = sum(map(len, self.indices)) / len(self.indices)
+        n_columns = getattr(self.training.X, "shape", (0,))[-1]
+        return bool(n_rows**2 * (min(n_columns, 1000) + 10) > _WORTH_THREADS)
 
     def counts(self, fold: Fold) -> Floats:
         """The weight that a fold trains on, by entry, in the terms of `Problem.weigh`."""

@@ -20,6 +20,7 @@ class Fit(NamedTuple):
     """One binary problem of one fold, solved."""
 
     solution: Solution
+    expansion: tuple[Indices, Floats]  # the caller's rows that the model sums over, and their α
     coef: Floats | None  # with `intercept`, as they apply to the caller's features
     intercept: float
     scores: Floats | None  # of the fold's test rows, where the solver carried them
@@ -28,24 +29,23 @@ class Fit(NamedTuple):
 
 
 class Track:
-    """The `chosen` rows of a problem, and then some of the caller's rows, unlabelled."""
+    """A problem's rows that have `weight`, and then some of the caller's rows, unlabelled."""
 
     def __init__(
         self,
         plan: Plan,
         number: int,
-        chosen: Indices,
+        weight: Floats,
         unlabelled: Indices,
         engines: Engines,
         workers: Workers,
     ) -> None:
-        self._plan, self._problem, self._chosen = plan, plan.problems[number], chosen
+        self._plan, self._problem, self._chosen = plan, plan.problems[number], weight.nonzero()[0]
         self._linear = engines.kernel.function == "linear"
-        self._index = np.concatenate([plan.indices[number][chosen], unlabelled])
+        self._index = np.concatenate([plan.indices[number][self._chosen], unlabelled])
         self._tol = plan.tol
-        sign = self._padded(np.where(self._problem.positive, 1.0, -1.0))
-        sign[len(chosen) :] = 1.0
-        rows = Rows(plan.training.X, self._index, sign, np.zeros(len(sign)), self._twins())
+        sign = 1.0 - 2.0 * self._padded(~self._problem.positive)
+        rows = Rows(plan.training.X, self._index, sign, self._padded(weight), self._twins())
         self.solver = engines.solver(rows, workers)
 
     def _padded(self, by_row: Floats) -> Floats:
@@ -114,9 +114,11 @@ class Track:
             coef, intercept = solver.linear_model()
         alpha = solver.rows.multipliers()
         support = alpha.nonzero()[0]
-        own = None if solver.coef is None else solver.coef.copy()
+        terms, factors = solver.expansion()
+        own = solver.coef.copy() if self._linear and solver.coef is not None else None
         return Fit(
             Solution(self._chosen[support], alpha[support], solver.intercept, own),
+            (self._index[terms], factors),
             coef if own is None else own,
             intercept,
             None if places is None else solver.rows.score[places],
