@@ -20,9 +20,9 @@ from sklearn.datasets import load_iris
 import rampsvm
 from rampsvm.cli import main
 
-BY_HAND = ("-C", "1", "--gamma", "0.25", "--mu", "2", "--top", "6")
+BY_HAND = ("-C", "1", "--gamma", "0.25", "--mu", "2")
 COMMAND = [sys.executable, "-m", "rampsvm"]
-WRONG = {3: "virginica", 30: "virginica", 120: "setosa"}
+WRONG = {3: "virginica", 60: "setosa", 120: "setosa"}
 
 
 def flowers():
@@ -85,6 +85,14 @@ def test_demo(run):
     assert {"model.rampsvm", "suspects.csv", "report.html"} <= set(contents("rampsvm-demo"))
 
 
+def test_long_work_is_logged_unless_quiet(run, monkeypatch):
+    monkeypatch.setattr("rampsvm.tables.stages._LOG_SECONDS", 0.002)
+    log = run(*REFIT).err
+    assert "] scoring, fold" in log
+    assert "\r" not in log
+    assert run(*REFIT, "--quiet").err == ""
+
+
 def test_help_imports_nothing_slow():
     script = "import sys, rampsvm.cli as c; c.build_parser().format_help(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
@@ -97,7 +105,7 @@ def test_suspects_name_rows_of_the_file_and_hold_no_formula(run):
     assert [lines[row - 1].split(",")[0] for row in suspects["row"]] == [f"={i}+1" for i in WRONG]
     assert suspects["id"].tolist() == [f"'={i}+1" for i in WRONG]
     assert suspects["given"].tolist() == list(WRONG.values())
-    run("audit", "flowers.csv", "--target", "6", "--out", "audited", "--top", "6")
+    run("audit", "flowers.csv", "--target", "6", "--out", "audited")
     assert contents("audited") == {"suspects.csv": Path("out/suspects.csv").read_bytes()}
 
 

@@ -112,6 +112,7 @@ def test_plain_table_matches_scikit_learn():
         ("CustomerID", RNG.integers(0, 10**9, N), "left out"),
         ("x", [f"C-{i}" for i in range(N)], "left out"),
         ("x", DAYS.sort_values(), "left out"),
+        ("timestamp", 1.7e9 + RNG.random(N).cumsum(), "left out"),
         ("x", [7] * N, "left out"),
         ("x", [None] * N, "left out"),
     ],

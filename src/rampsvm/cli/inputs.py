@@ -78,7 +78,7 @@ def table_options(arguments: Namespace, source: Source, columns: list[str]) -> d
         "types": dict(arguments.type),
         "random_state": arguments.seed,
         "n_jobs": arguments.jobs,
-        "verbose": not arguments.quiet and sys.stderr.isatty(),
+        "verbose": not arguments.quiet,
     }
 
 

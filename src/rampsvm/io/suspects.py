@@ -109,4 +109,7 @@ def read_marks(path: str, data: Batch) -> pd.DataFrame:
                 f"{path}: Row {changed[0]} of the data has changed since this list was made. If "
                 "it is still the row you judged, clear its check cell; otherwise list anew."
             )
+        marks["given"] = (
+            ""  # the digest covers it, and spreadsheets turn labels like 1-2 into dates
+        )
     return marks.set_axis(numbers)

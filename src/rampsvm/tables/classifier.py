@@ -1,8 +1,7 @@
 """The whole job on a raw table, as one estimator."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,7 +12,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.runtime.arrays import Floats, Matrix
@@ -25,13 +23,14 @@ from rampsvm.tables.labels import cost_matrix
 from rampsvm.tables.metrics import METRICS, Judge, decide
 from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
 from rampsvm.tables.search import Budget, Search, probabilities_of
+from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.suspects import list_suspects
 from rampsvm.tables.wording import quoted
 from rampsvm.theory.certificate import Certificate
 
 _Name = str | int
 _NAME = [str, Integral, None]
-_SHARED = ("degree", "coef0", "n_jobs", "device", "verbose")
+_SHARED = ("degree", "coef0", "n_jobs", "device")
 LANDMARKS = 1000
 _MOST_EXACT_ROWS = 200_000  # in a binary problem; an exact kernel's time grows with their square
 
@@ -101,7 +100,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{
             name: RampSVC._parameter_constraints[name]
-            for name in (*_SHARED, "class_weight", "max_time")
+            for name in (*_SHARED, "class_weight", "max_time", "verbose")
         },
         **dict.fromkeys(("target", "id", "weight", "group"), _NAME),
         "drop": [list, tuple, *_NAME],
@@ -176,7 +175,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         that many of the likeliest suspects, flagged or not.
         """
         budget = Budget.of(self._checked().max_time)
-        with _stages(self.verbose) as announce:
+        with stages(self.verbose) as announce:
             announce("reading the columns")
             data = self._prepare(X, y, sample_weight, groups, review)
             notes = data.notes
@@ -223,8 +222,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     ) -> tuple[pd.DataFrame, Prepared]:
         """What `fit` would give as `suspects_`, without a model; and how the table was read."""
         budget = Budget.of(self._checked().max_time)
-        data = self._prepare(X, y, None, None, review)
-        return self._suspects(data, budget, top), data
+        with stages(self.verbose) as announce:
+            announce("looking for wrong labels")
+            data = self._prepare(X, y, None, None, review)
+            return self._suspects(data, budget, top), data
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row or, with costs, that of the least expected cost."""
@@ -328,7 +329,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _search(self, data: Prepared) -> Search:
         options = {name: getattr(self, name) for name in _SHARED}
-        options["kernel"] = self._kernel(data.examples)
+        options.update(kernel=self._kernel(data.examples), verbose=shows_bars(self.verbose))
         large = np.sort(np.bincount(data.examples.labels))[-2:].sum() > _MOST_EXACT_ROWS
         if options["kernel"] != "linear" and (large or self.n_components):
             options["n_components"] = self.n_components or LANDMARKS
@@ -350,7 +351,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return "linear" if wide and self.gamma is None else "rbf"
 
     def _suspects(self, data: Prepared, budget: Budget, top: int | None) -> pd.DataFrame:
-        options = {name: getattr(self, name) for name in ("n_jobs", "verbose", "random_state")}
+        options = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
+        options["verbose"] = shows_bars(self.verbose)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             suspects = list_suspects(data, top=top, max_time=budget.max_time, **options)
@@ -381,10 +383,3 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         inputs = tags.input_tags
         inputs.allow_nan = inputs.string = inputs.categorical = inputs.sparse = True
         return tags
-
-
-@contextmanager
-def _stages(verbose: bool) -> Iterator[Callable[[str], None]]:
-    """A line that names the stage at work; the estimators show their own bars below it."""
-    with tqdm(disable=not verbose, leave=False, bar_format="[{elapsed}] {desc}") as line:
-        yield line.set_description_str

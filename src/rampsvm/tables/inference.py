@@ -39,6 +39,7 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|row(?:[\W_]?(?:id|no|num|number|names?))?"
     r"|unnamed: \d+)|.*[a-z](?:Id|ID)"
 )
+_TIME_NAME = re.compile(r"(?i)(?:^|[\W_])(?:date|time|datetime|timestamp|ts|epoch)(?:$|[\W_])|_at$")
 _CODE_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:zip|(?:zip|post|postal)[\W_]?code))")
 
 
@@ -79,6 +80,8 @@ def infer_column(
         return _identifier(name, distinct, len(cells))
     if _numbers_the_rows(known, distinct, whole):
         return IgnoredColumn(name=name, note="numbers the rows", is_identifier=whole)
+    if _TIME_NAME.search(name) and distinct > 2 and _follows_row_order(known):
+        return IgnoredColumn(name=name, note="times that follow the order of the rows")
     return _number(name, values, strays, scaling, unit=unit)
 
 
