@@ -18,6 +18,7 @@ pytest.importorskip("distributed")
 import dask.array as da
 import dask.dataframe as dd
 import joblib
+from distributed import get_task_stream
 
 from rampsvm.solvers.distributed import crew, solver, worker
 
@@ -215,10 +216,9 @@ def test_bad_input_is_named_and_leaves_nothing(client):
 def test_tuning_through_joblib(client):
     X, y = noisy(400)
     local = RampSVCCV(Cs=[0.1, 1], gammas=[0.05, 0.2], cv=3).fit(X, y)
-    client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.task_prefixes.clear())
-    with joblib.parallel_config(backend="dask"):
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         model = clone(local).fit(X, y)
-    assert client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.task_prefixes))
+    assert stream.data
     assert model.best_params_ == local.best_params_
 
 

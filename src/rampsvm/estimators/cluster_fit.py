@@ -1,5 +1,8 @@
 """Fits `SVC` or `RampSVC` to a Dask array or dataframe, whose rows stay on the workers."""
 
+# mypy: disable-error-code="no-untyped-call"
+# Much of Dask has no annotations.
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -49,7 +52,7 @@ class _Points(NamedTuple):
         return cls(np.concatenate(numbers), np.concatenate(labels), X)
 
     def take(self, chosen: Indices) -> "_Points":
-        return self._make(field[chosen] for field in self)
+        return _Points(self.numbers[chosen], self.labels[chosen], self.X[chosen])
 
 
 def fit_on_cluster(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
@@ -103,7 +106,7 @@ def _check_options(model: Any, X: Any) -> None:
 def _beside(X: Any, values: Any, name: str) -> Sequence[Any]:
     """One value for each row, cut as the rows of X are."""
     if values is None or np.isscalar(values):
-        return [values] * X.npartitions  # type: ignore[no-any-return]
+        return [values] * X.npartitions
     is_frame = hasattr(X, "columns")
     known = not (is_frame or math.isnan(X.shape[0]))
     if not is_lazy(values):
@@ -114,7 +117,8 @@ def _beside(X: Any, values: Any, name: str) -> Sequence[Any]:
         lengths = X.chunks[0] if known else _lengths(X)
         if sum(lengths) != len(values):
             raise ValueError(
-                f"Found inconsistent numbers of samples: {sum(lengths)} in X, {len(values)} in {name}."
+                f"Found inconsistent numbers of samples: {sum(lengths)} in X, "
+                f"{len(values)} in {name}."
             )
         values = values.rechunk((lengths, *values.shape[1:]))
     if values.npartitions != X.npartitions:
@@ -140,7 +144,7 @@ class _Fit:
             raise ValueError("X has no rows.")
         seen = np.concatenate([some for some in classes if len(some)])
         self.classes, places = check_labels(seen, len(seen))
-        self.totals: Any = np.bincount(places, np.concatenate(totals))
+        self.totals = np.bincount(places, np.concatenate(totals)).astype(np.float64)
         self.class_weight = resolve_class_weight(model.class_weight, self.classes, self.totals)
         setup = self.classes, self.class_weight, self.first_rows
         crew.tell(Order(partitions.merge_rows, setup, False, None))

@@ -1,5 +1,8 @@
 """Keeps Dask input lazy: predictions and per-row attributes are graphs, and nothing is gathered."""
 
+# mypy: disable-error-code="no-untyped-call"
+# Much of Dask has no annotations.
+
 from collections.abc import Callable
 from copy import copy
 from functools import wraps
@@ -61,8 +64,8 @@ def portable(model: Any) -> Any:
 
 
 def _map_rows(model: Any, name: str, X: Any) -> Any:
-    import dask
     import dask.array as da
+    from dask.delayed import delayed
 
     model._fitted()
     X, model = as_array(X), portable(model)
@@ -73,7 +76,7 @@ def _map_rows(model: Any, name: str, X: Any) -> Any:
         row = type(X._meta)(row, columns=X.columns)
     nothing = getattr(model, name)(row)[:0]
     lengths = [np.nan] * X.npartitions if is_frame else X.chunks[0]
-    apply, shared = dask.delayed(_apply), dask.delayed(model, traverse=False)
+    apply, shared = delayed(_apply), delayed(model, traverse=False)
     pieces = [
         da.from_delayed(apply(shared, name, part, nothing), (n, *nothing.shape[1:]), meta=nothing)
         for part, n in zip(np.ravel(X.to_delayed()), lengths, strict=True)

@@ -1,13 +1,16 @@
 """The per-row attributes of a model that was fitted on Dask input."""
 
+# mypy: disable-error-code="no-untyped-call"
+# Much of Dask has no annotations.
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from dask.delayed import delayed
 
 from rampsvm.estimators.partitions import Listed, presume, read
 from rampsvm.estimators.parts import lay_out
@@ -35,7 +38,7 @@ class LazyRows:
         predictor = self.model._predictor
         if name != "outliers_" and predictor.coef is None:
             return None
-        describe, model = dask.delayed(_describe), dask.delayed(self.model, traverse=False)
+        describe, model = delayed(_describe), delayed(self.model, traverse=False)
         pieces = [
             describe(model, name, first, self._exceptions_in(first, last), *partition)
             for first, last, partition in zip(
@@ -86,7 +89,7 @@ def _describe(model: Any, name: str, first_row: int, exceptions: Any, *pieces: A
     support, n_support, dual_coef = lay_out(parts, labels, len(model.classes_))
     if name == "support_vectors_":
         vectors = data.X[support]
-        return sp.csr_matrix(vectors) if sp.issparse(vectors) else vectors
+        return vectors if isinstance(vectors, np.ndarray) else sp.csr_matrix(vectors)
     return {"support_": first_row + support, "n_support_": n_support, "dual_coef_": dual_coef.T}[
         name
     ]

@@ -1,1 +1,1 @@
-"""The linear engine on a Dask cluster. Workers keep their rows; orders go out and sums come back."""
+"""The linear engine on a Dask cluster: workers keep their rows, and only sums come back."""

@@ -1,12 +1,15 @@
 """The workers of one fit, as the process that leads it sees them."""
 
+# mypy: disable-error-code="no-untyped-call"
+# Much of Dask has no annotations.
+
 import pickle
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-import dask
+from dask.delayed import delayed
 from distributed import Client
 
 from rampsvm.solvers.distributed import worker
@@ -97,7 +100,7 @@ class Crew:
             missing = [number for number in range(len(self._partitions)) if number not in held]
             if not missing:
                 return
-            adopt = dask.delayed(worker.adopt, pure=False)
+            adopt = delayed(worker.adopt, pure=False)
             tasks = [adopt(self._fit, k, self._read, *self._partitions[k]) for k in missing]
             summaries = self._client.compute(tasks, sync=True)
             for number, summary in zip(missing, summaries, strict=True):

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from rampsvm.kernels.nystrom import Landmarks
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
@@ -20,7 +19,7 @@ from rampsvm.solvers.linear.block import Survey, total
 from rampsvm.solvers.linear.choice import attach_block, find_centre
 from rampsvm.solvers.linear.solver import NewtonSolver
 from rampsvm.solvers.linear.spread import SpreadBand
-from rampsvm.solvers.linear.storage import as_table, stack_rows, take_rows
+from rampsvm.solvers.linear.storage import as_table, is_sparse, row_bytes, stack_rows, take_rows
 from rampsvm.solvers.ramp import descent
 from rampsvm.solvers.rows import Rows
 from rampsvm.theory.certificate import Certificate, Stop
@@ -43,10 +42,7 @@ def _merge_evidence(parts: Sequence[Evidence]) -> Evidence:
 
 def _band_bytes(rows: Rows) -> float:
     band: Band = rows.engine.band
-    if not isinstance(band.X, tuple):
-        return float(len(band.index) * (band.X.strides[0] + 64))
-    starts = band.X[2]
-    return float(12 * (starts[band.index + 1] - starts[band.index]).sum() + 64 * len(band.index))
+    return len(band.members) * (row_bytes(band.X) + 64)
 
 
 # Orders whose answers a worker adds up itself, so that traffic does not grow with its shards.
@@ -71,7 +67,7 @@ _MERGES: dict[Callable[..., Any], Callable[[Sequence[Any]], Any]] = {
 
 
 class DistributedSolver(NewtonSolver):
-    """Solves the problem whose rows the crew's shards hold, on their `landmarks` features if given."""
+    """Solves the problem that the crew's shards hold, on the features of any `landmarks`."""
 
     def __init__(
         self, crew: Crew, landmarks: Landmarks | None, n_rows: int, clock: Clock, max_iter: float
@@ -102,7 +98,7 @@ class DistributedSolver(NewtonSolver):
         places = np.concatenate(found)
         order = places.argsort()
         stacked = stack_rows(pieces, self._centre)
-        points = stacked.toarray() if sp.issparse(stacked) else stacked - self._centre
+        points = stacked.toarray() if is_sparse(stacked) else stacked - self._centre
         left, right = (points[order[places[order].searchsorted(k)]] for k in (rows, columns))
         return np.asarray(left @ right.T)
 
@@ -151,14 +147,14 @@ def _fetch_rows(rows: Rows, wanted: Indices) -> tuple[Indices, Matrix]:
 def _pack_band(rows: Rows) -> None:
     """Copy a narrow band's rows together, so that its steps leave a spilled shard on disk."""
     band: Band = rows.engine.band
-    if len(band.index) < len(rows.sign) / 4:
-        X = as_table(take_rows(band.X, band.index, len(band.centre)))
-        rows.engine.band = band._replace(X=X, index=np.arange(len(band.index)))
+    if len(band.members) < len(rows.sign) / 4:
+        X = as_table(take_rows(band.X, band.members, len(band.centre)))
+        rows.engine.band = band._replace(X=X, members=np.arange(len(band.members)))
 
 
 def _send_band(rows: Rows) -> tuple[int, Matrix, Floats]:
     band: Band = rows.engine.band
-    return rows.first_row, take_rows(band.X, band.index, len(band.centre)), band.rows
+    return rows.first_row, take_rows(band.X, band.members, len(band.centre)), band.rows
 
 
 def _take_back(rows: Rows, multipliers: dict[int, Floats]) -> None:

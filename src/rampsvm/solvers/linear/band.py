@@ -24,7 +24,7 @@ class Band(NamedTuple):
 
     X: Table
     centre: Floats
-    index: Indices
+    members: Indices  # rows of X
     rows: Floats  # as of the last review; CHANGE is a fading maximum of the moves between reviews
     active: Floats  # TRIAL is α₀ + σu, and CHANGE is how u changes along the step
     places: Indices  # of the active rows
@@ -37,6 +37,12 @@ class Band(NamedTuple):
         active, places = np.empty((9, room)), np.empty((3, room), np.intp)
         gram = np.zeros((width, width))
         return cls(X, centre, index, rows, active, places, np.zeros(1, np.intp), gram)
+
+
+@compiled_sums
+def bits_of(value: float) -> int:
+    """Ordered as the values are, where those are not negative. An integer maximum vectorises."""
+    return int(np.float64(value).view(np.int64))
 
 
 @compiled_sums
@@ -92,7 +98,7 @@ def advance(
         above, below, u = alpha[i] > 0, alpha[i] < cost[i], violation[i]
         free += above & below
         fault = max(u if below else 0.0, -u if above else 0.0)
-        worst = max(worst, np.float64(fault).view(np.int64))  # an integer maximum vectorises
+        worst = max(worst, bits_of(fault))
         room = cost[i] - alpha[i] if cost[i] < np.inf else alpha[i]
         slackness += u * (room if u > 0 else -alpha[i])
         moved += abs(u - active[ORIGIN, i])
@@ -119,6 +125,25 @@ def store_multipliers(band: Band) -> None:
 
 
 @compiled_sums
+def _score_all(band: Band, weights: Floats, scores: Floats) -> None:
+    """Where most rows are active, it pays to take their scores as the steps have left them."""
+    count, size, active = len(band.members), band.n_active[0], band.active
+    if 2 * size < count:
+        score_rows(band.X, band.members, band.centre, weights, scores)
+        return
+    scores.fill(np.inf)
+    for i in range(size):
+        scores[np.uintp(band.places[IN_BAND, i])] = active[SIGN, i] * (1 - active[VIOLATION, i])
+    resting, listed, n_resting = band.places[IN_BAND], band.places[LISTED], np.uintp(0)
+    for i in range(count):
+        resting[n_resting], listed[n_resting] = i, band.members[i]
+        n_resting += np.uintp(scores[i] == np.inf)
+    score_rows(band.X, listed[:n_resting], band.centre, weights, active[SCRATCH])
+    for i in range(n_resting):
+        scores[np.uintp(resting[i])] = active[SCRATCH, i]
+
+
+@compiled_sums
 def review(
     band: Band, weights: Floats, stiffness: float, reach: float, caution: float, lean: Floats
 ) -> tuple[float, float, float, float]:
@@ -130,11 +155,11 @@ def review(
     moved since they joined.
     """
     rows, active, places = band.rows, band.active, band.places
-    count, keen = len(band.index), rows[SCRATCH]
+    count, keen = len(band.members), rows[SCRATCH]
     if len(band.gram):
         update_gram(band)
     store_multipliers(band)
-    score_rows(band.X, band.index, band.centre, weights, keen)
+    _score_all(band, weights, keen)
     violation, move = rows[VIOLATION], rows[CHANGE]
     for i in range(count):
         u = 1 - rows[SIGN, i] * keen[i]
@@ -144,7 +169,7 @@ def review(
     for i in range(count):
         u, alpha = violation[i], rows[ALPHA, i]
         fault = max(u if alpha < rows[COST, i] else 0.0, -u if alpha > 0 else 0.0)
-        worst = max(worst, np.float64(fault).view(np.int64))
+        worst = max(worst, bits_of(fault))
         keen[i] = (fault > 0) | (abs(u) <= reach + caution * move[i])
         drift += abs(u - rows[ORIGIN, i])
     reviewed, size = band.n_active[0] > 0, np.uintp(0)
@@ -155,7 +180,7 @@ def review(
         row = np.uintp(places[IN_BAND, i])
         alpha, cost, u = rows[ALPHA, row], rows[COST, row], violation[row]
         free = (alpha > 0) & (alpha < cost)
-        places[IN_TABLE, i] = band.index[row]
+        places[IN_TABLE, i] = band.members[row]
         active[SIGN, i], active[COST, i], active[ALPHA, i] = rows[SIGN, row], cost, alpha
         active[VIOLATION, i] = active[ORIGIN, i] = u
         active[TRIAL, i], active[CHANGE, i] = alpha + stiffness * u, 0.0

@@ -23,6 +23,7 @@ from rampsvm.solvers.linear.band import (
     SIGN,
     VIOLATION,
     Band,
+    bits_of,
     store_multipliers,
 )
 from rampsvm.solvers.linear.storage import Table, add_rows, score_rows
@@ -173,7 +174,7 @@ def _survey(
         held = min(alpha[i], limit)
         fault = max(u if held < limit else 0.0, -u if held > 0 else 0.0)
         fault = np.inf if alpha[i] > limit else fault
-        worst = max(worst, np.float64(fault).view(np.int64))
+        worst = max(worst, bits_of(fault))
         within = (u > 0) & (limit > 0)
         support += held > 0
         free += (held > 0) & (held < limit)
@@ -199,7 +200,7 @@ def _survey(
 def count_near(rows: Rows, fraction: float) -> Floats:
     """How many rows with a cost are closer to the margin than each of `DISTANCES`."""
 
-    def work(part: slice) -> Floats:
+    def work(part: slice) -> Indices:
         counts = np.zeros(len(DISTANCES) + 1, np.intp)
         _count_near(rows.sign[part], rows.engine.cost[part], rows.score[part], counts)
         return counts[:-1]
@@ -210,7 +211,7 @@ def count_near(rows: Rows, fraction: float) -> Floats:
 @compiled_sums
 def _count_near(sign: Floats, cost: Floats, scores: Floats, counts: Indices) -> None:
     for i in range(len(sign)):
-        quarter_octaves = np.float64(abs(1 - sign[i] * scores[i])).view(np.int64) >> 50
+        quarter_octaves = bits_of(abs(1 - sign[i] * scores[i])) >> 50
         place = min(max(quarter_octaves - 4 * (1023 + _LOWEST), 0), len(counts) - 1)
         counts[np.uintp(place)] += cost[i] > 0
 

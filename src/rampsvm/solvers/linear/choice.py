@@ -9,7 +9,7 @@ from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.linear.block import Block
 from rampsvm.solvers.linear.coordinate import CoordinateSolver
 from rampsvm.solvers.linear.solver import NewtonSolver
-from rampsvm.solvers.linear.storage import as_table, compress, squared_norms
+from rampsvm.solvers.linear.storage import as_table, compress, is_sparse, squared_norms
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
@@ -24,7 +24,7 @@ def linear_solver(rows: Rows, clock: Clock, workers: Workers, max_iter: float) -
     X = rows.X
     assert X is not None
     n_rows, n_columns = len(rows.sign), X.shape[1]
-    if not sp.issparse(X) and n_columns > max(n_rows, 100) and n_rows < 2000:
+    if not is_sparse(X) and n_columns > max(n_rows, 100) and n_rows < 2000:
         return None
     engine = CoordinateSolver if n_columns > _MOST_COLUMNS_FOR_NEWTON else NewtonSolver
     return start_engine(engine, rows, clock, workers, max_iter)
@@ -46,7 +46,7 @@ def find_centre(X: Matrix, index: Indices) -> Floats:
 
     Centring a sparse column fills it, so only those are centred that are far from zero throughout.
     """
-    if not sp.issparse(X):
+    if not is_sparse(X):
         sample = np.sort(X[index[:_SAMPLE]], axis=0)
         return np.array(sample[len(sample) // 2], dtype=np.float64)
     centre = np.zeros(X.shape[1])
@@ -61,14 +61,14 @@ def find_centre(X: Matrix, index: Indices) -> Floats:
 
 def attach_block(rows: Rows, X: Matrix, index: Indices, centre: Floats, workers: Workers) -> float:
     """Let `X[index]` be the rows' features. Returns their mean squared distance from `centre`."""
-    if sp.issparse(X) and centre.any():
+    if is_sparse(X) and centre.any():
         shift = sp.csr_array(np.ones((len(index), 1))) @ sp.csr_array(centre[None])
         X, index = sp.csr_array(X[index], dtype=np.float64) - shift, np.arange(len(index))
         X.sort_indices()
     table, sample = as_table(X), index[:_SAMPLE]
     norms = np.empty(len(sample))
     squared_norms(table, sample, centre, norms)
-    if not sp.issparse(X) and X.shape[1] >= _LEAST_COLUMNS_TO_COMPRESS:
+    if not is_sparse(X) and X.shape[1] >= _LEAST_COLUMNS_TO_COMPRESS:
         # One-hot columns, standardised or not, are sparse about their medians.
         thin = np.count_nonzero(X[sample] != centre) < 0.2 * len(sample) * X.shape[1]
         if thin and (packed := compress(table, index, centre, len(index) * X.shape[1] // 4)):

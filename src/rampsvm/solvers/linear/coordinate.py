@@ -15,6 +15,7 @@ from rampsvm.solvers.linear.storage import (
     add_rows,
     dot_row,
     request_row,
+    row_bytes,
     squared_norm,
 )
 from rampsvm.theory.certificate import Stop
@@ -122,29 +123,18 @@ class CoordinateSolver(NewtonSolver):
         order = np.flatnonzero(~resting & (cost > 0))
 
         problem = block.X, block.index, block.centre, rows.sign, cost, alpha, self._norms
-        numbers = (
-            block.X[0].size / (len(block.X[2]) - 1) * 4
-            if isinstance(block.X, tuple)
-            else len(weights)
-        )
+        per_call = _NUMBERS_PER_CALL / (row_bytes(block.X) / 4 + 30)
         worst = np.inf
         stop: Stop | None = None
         while worst > tol and budget > 0 and len(order) and stop is None:
-            visits = min(
-                budget,
-                _NUMBERS_PER_CALL / (numbers + 30),
-                (self.max_iter - self.n_iter) * len(order),
-            )
+            visits = min(budget, per_call, (self.max_iter - self.n_iter) * len(order))
             size, visits, epochs, worst = _run_epochs(
                 *problem, order, weights, _PENALTY * self._spread, tol, float(visits)
             )
             order, budget = order[:size], budget - visits
             self.work += visits
             self.n_iter += epochs
-            if self.clock.out_of_time(worst):
-                stop = "max_time"
-            elif self.n_iter >= self.max_iter:
-                stop = "max_iter"
+            stop = self._limit_reached(worst)
         self._rebalance(weights)
         self._weights = weights[:-1].copy()
         return stop

@@ -1,6 +1,7 @@
 """The linear engine's outer loop: samples of growing size, and bands around the margin."""
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +138,7 @@ class NewtonSolver(Solver):
                 shares.insert(0, fraction)
         stiffness = min(cost / n_rows / shares[0] / 2, 50 / self._spread)
         plan = _Plan(-1.0, stiffness, math.inf, math.inf)
-        for share, next_share in zip(shares, shares[1:], strict=False):
+        for share, next_share in pairwise(shares):
             # A sample is worth solving only as far as it agrees with the whole.
             stop = self._solve_sample(share, 2 * math.sqrt(d / (n_rows * share)), plan)
             if stop in ("max_time", "max_iter"):
@@ -229,17 +230,19 @@ class NewtonSolver(Solver):
         while end == PAUSED and stop is None:
             budget = 1.0
             if compiled:
-                numbers = (course.n_active or len(band.index)) * (self._width + 30)
+                numbers = (course.n_active or len(band.members)) * (self._width + 30)
                 budget = _NUMBERS_PER_CALL / (numbers + self._width**3 / 30)
             budget = math.ceil(min(budget, self.max_iter - self.n_iter))
             end = run(band, self._weights, self._pull, course, budget)
             self.n_iter = before + int(course.steps)
-            if self.clock.out_of_time(float(course.residual)):
-                stop = "max_time"
-            elif self.n_iter >= self.max_iter:
-                stop = "max_iter"
+            stop = self._limit_reached(float(course.residual))
         self.work += course.work
         return end, "stalled" if end == STALLED else stop
+
+    def _limit_reached(self, violation: float) -> Stop | None:
+        if self.clock.out_of_time(violation):
+            return "max_time"
+        return "max_iter" if self.n_iter >= self.max_iter else None
 
     def _centre_intercept(self, survey: Survey, tol: float) -> Stop | None:
         """With no free row the intercept may lie anywhere in an interval: take its midpoint."""

@@ -24,12 +24,23 @@ Table: TypeAlias = Any  # a dense array, or the (data, indices, indptr) of a CSR
 AHEAD = 20  # rows are visited in hash order, so each is requested this many rows early
 
 
+def is_sparse(X: Matrix) -> bool:
+    return not isinstance(X, np.ndarray)
+
+
 def as_table(X: Matrix) -> Table:
     """Read-only views, so that writable and read-only input share their compiled code."""
-    if sp.issparse(X):
+    if is_sparse(X):
         unsigned = X.indices.view(f"u{X.indices.itemsize}")  # spares the test for negative indices
         return read_only(X.data), read_only(unsigned), read_only(X.indptr)
     return read_only(X)
+
+
+def row_bytes(X: Table) -> float:
+    """The mean size of a row."""
+    if isinstance(X, tuple):
+        return float((X[0].nbytes + X[1].nbytes) / max(len(X[2]) - 1, 1))
+    return float(X.shape[1] * X.itemsize)
 
 
 def take_rows(X: Table, index: Indices, n_columns: int) -> Matrix:
@@ -44,21 +55,23 @@ def stack_rows(matrices: Sequence[Matrix], centre: Floats) -> Matrix:
     """Each block chose its own storage, and sparse rows are held centred."""
     if len(matrices) == 1:
         return matrices[0]
-    if not any(sp.issparse(matrix) for matrix in matrices):
+    if not any(is_sparse(matrix) for matrix in matrices):
         return np.vstack(matrices)
-    centred = [m if sp.issparse(m) else sp.csr_array(m - centre) for m in matrices]
+    centred = [m if is_sparse(m) else sp.csr_array(m - centre) for m in matrices]
     return sp.vstack(centred, format="csr")
 
 
-@intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
+def _emit_prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")  # type: ignore[no-untyped-call]
         builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(types.intp), emit
+
+
+_prefetch: Any = intrinsic(_emit_prefetch)
 
 
 def _by_storage(dense: Any, sparse: Any) -> Any:
@@ -68,11 +81,13 @@ def _by_storage(dense: Any, sparse: Any) -> Any:
         return (sparse if isinstance(X, tuple) else dense)(X, *arguments)
 
     # Reordering lets dense sums vectorise; on sparse rows it would only buy slow gathers.
-    options = {"error_model": "numpy", "forceinline": True}
-    overload(operation, {**options, "fastmath": {"reassoc", "contract", "nsz"}}, strict=False)(
+    shared = {"error_model": "numpy", "forceinline": True}
+    if_dense: Any = shared | {"fastmath": {"reassoc", "contract", "nsz"}}
+    if_sparse: Any = shared | {"fastmath": {"contract"}, "_nrt": False}  # no reference counting
+    overload(operation, if_dense, strict=False)(
         lambda X, *_: dense if isinstance(X, types.Array) else None
     )
-    overload(operation, {**options, "fastmath": {"contract"}, "_nrt": False}, strict=False)(
+    overload(operation, if_sparse, strict=False)(
         lambda X, *_: None if isinstance(X, types.Array) else sparse
     )
     return operation
@@ -195,8 +210,9 @@ def squared_norms(X: Table, index: Indices, centre: Floats, norms: Floats) -> No
 def compress(X: Reals, index: Indices, centre: Floats, most: int) -> Table | None:
     """These rows less `centre` as a CSR table, unless that takes more than `most` entries."""
     room = most + X.shape[1]
-    data, columns = np.empty(room), np.empty(room, np.uint32)
-    starts = np.zeros(len(index) + 1, np.int32)
+    data = np.empty(room)
+    columns: Any = np.empty(room, np.uint32)
+    starts: Any = np.zeros(len(index) + 1, np.int32)
     if room >= 2**31 or not _compress(X, index, centre, most, data, columns, starts):
         return None
     return read_only(data[: starts[-1]]), read_only(columns[: starts[-1]]), read_only(starts)

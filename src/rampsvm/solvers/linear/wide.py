@@ -4,16 +4,14 @@ Eliminating the intercept centres the free rows Z, and leaves (I + σZ'Z) x = r.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.solvers.linear.band import ALPHA, COST, IN_BAND, IN_TABLE, Band
 from rampsvm.solvers.linear.block import total
 from rampsvm.solvers.linear.lapack import solve_definite
-from rampsvm.solvers.linear.storage import add_rows, score_rows, stack_rows, take_rows
+from rampsvm.solvers.linear.storage import add_rows, is_sparse, score_rows, stack_rows, take_rows
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
 
@@ -45,7 +43,7 @@ class WideSystem:
         pieces = sorted(self._solver.each(_send_free), key=lambda piece: piece[0])
         _, numbers, matrices = zip(*pieces, strict=True)
         Z = stack_rows(matrices, self._centre)
-        Z = Z.astype(np.float64) if sp.issparse(Z) else Z - self._centre
+        Z = Z.astype(np.float64) if is_sparse(Z) else Z - self._centre
         self._update_products(np.concatenate(numbers), Z)
         along = Z @ mean - mean @ mean / 2
         system = self._products - along
@@ -63,7 +61,7 @@ class WideSystem:
             places = self._known.searchsorted(numbers)
             self._products.take(places, 0, mode="clip").take(places, 1, products, "clip")
         fresh = Z @ Z[new].T
-        products[:, new] = fresh = fresh.toarray() if sp.issparse(fresh) else fresh
+        products[:, new] = fresh = fresh.toarray() if is_sparse(fresh) else fresh
         products[new] = fresh.T
         self._known, self._products = numbers, products
 
@@ -86,7 +84,7 @@ class WideSystem:
         return step
 
 
-def _free(band: Band) -> Sequence[Indices]:
+def _free(band: Band) -> Indices:
     active = band.active[:, : band.n_active[0]]
     return band.places[:, np.flatnonzero((active[ALPHA] > 0) & (active[ALPHA] < active[COST]))]
 
