@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -46,9 +47,8 @@ def start_up():
     for module, name in [("sklearn.svm", "SVC"), ("rampsvm", "SVC"), ("rampsvm", "RampSVC")]:
         with tempfile.TemporaryDirectory() as cache:
             code = SMALL_FIT.format(module=module, name=name)
-            runs = [
-                timed(lambda: run_python(code, NUMBA_CACHE_DIR=cache), most=1)[0] for _ in range(4)
-            ]
+            work = partial(run_python, code, NUMBA_CACHE_DIR=cache)
+            runs = [timed(work, most=1)[0] for _ in range(4)]
         print_row(f"{module}.{name}", runs[0], float(np.median(runs[1:])))
 
 
@@ -89,7 +89,7 @@ def efficiency():
             model.fit(X, y)
         evaluations = sum(call.args[0].count * call.args[2] for call in spy.call_args_list)
         spy.reset_mock()
-        seconds, _ = timed(lambda: model.fit(X, y))  # noqa: B023
+        seconds, _ = timed(partial(model.fit, X, y))
         least = sum(
             len(p.support) * np.isin(y, [p.positive, p.negative]).sum() for p in model.parts_
         )

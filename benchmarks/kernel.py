@@ -69,9 +69,8 @@ def main():
         ratios, names = [fit_and_predict(case) for case in chosen], ["fit", "batch", "one row"]
     print()
     for name, values in zip(names, np.transpose(ratios), strict=True):
-        print(
-            f"{name}: geometric mean {statistics.geometric_mean(values):.1f}x, least {min(values):.1f}x"
-        )
+        mean = statistics.geometric_mean(values)
+        print(f"{name}: geometric mean {mean:.1f}x, least {min(values):.1f}x")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What every support vector classifier here shares: fitting its binary problems, and its results."""
+"""What the support vector classifiers share: fitting their binary problems, and the results."""
 
 import math
 import warnings
@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
@@ -23,7 +22,7 @@ from rampsvm.estimators.predictor import Predictor
 from rampsvm.estimators.training import Contest, Problem, TrainingSet, contests
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import NAMES, Kernel
-from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.arrays import Floats, is_sparse
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import Progress, progress_bar
 from rampsvm.runtime.threads import Workers, thread_count
@@ -292,9 +291,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         predictor = self._fitted()
         vectors = predictor.support_vectors
         return (
-            type(vectors)(values)
-            if sp.issparse(vectors) and predictor.kernel.is_formula
-            else values
+            type(vectors)(values) if is_sparse(vectors) and predictor.kernel.is_formula else values
         )
 
     def __sklearn_tags__(self) -> Any:

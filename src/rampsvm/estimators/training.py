@@ -60,7 +60,7 @@ class TrainingSet:
             if not new_point[firsts].all():
                 self.point = np.cumsum(new_point[firsts])
 
-        self.class_totals: Floats = np.bincount(self.label, self.count, len(classes))  # type: ignore[assignment]
+        self.class_totals: Floats = np.bincount(self.label, self.count, len(classes))
         self.class_weight = resolve_class_weight(class_weight, classes, self.class_totals)
         if self.starts is not None:
             self.heaviest = heaviest * self.class_weight[self.label]  # of each entry's members

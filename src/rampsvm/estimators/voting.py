@@ -40,8 +40,8 @@ def winners(scores: Floats, n_classes: int, multi_class: str) -> Indices:
     if n_classes == 2:
         return (scores[0] >= 0).astype(np.intp)
     if multi_class == "ovr":
-        return scores.argmax(axis=0)  # type: ignore[no-any-return]
-    return _votes(scores > 0, scores <= 0, n_classes).argmax(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(scores.argmax(axis=0))
+    return np.asarray(_votes(scores > 0, scores <= 0, n_classes).argmax(axis=0))
 
 
 def in_doubt(scores: Floats, error: Floats, n_classes: int, multi_class: str) -> Mask:

@@ -58,8 +58,9 @@ def _evaluate(values: Reals, slots: Indices, supply: Supply, rows: Indices) -> N
             sources[s, k] = all_sources[row, k]
     n_used[0] += len(rows)
     nothing = np.empty((0, 0))
+    start: Any = np.intp(0)  # a literal would compile the loop a second time
     evaluate_dense(
-        panels, sources, shape, degree, nothing, nothing, fresh, values, np.intp(0), len(panels)
+        panels, sources, shape, degree, nothing, nothing, fresh, values, start, len(panels)
     )
 
 

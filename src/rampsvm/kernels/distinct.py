@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix, Reals
+from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix, Reals, is_sparse
 from rampsvm.runtime.jit import compiled, compiled_sums
 
 LABEL_BITS = 16
@@ -74,7 +74,7 @@ def canonical_order(X: Matrix, rows: Indices, labels: Indices) -> tuple[Indices,
 
     The hash ignores dtype and storage, and doubles as a shuffle.
     """
-    sparse = sp.issparse(X)
+    sparse = is_sparse(X)
     hashes = _hash_sparse(X.indptr, X.indices, X.data) if sparse else _hash_dense(read_only(X))
     keys = (hashes >> LABEL_BITS << LABEL_BITS) | labels.astype(np.uint64)
     keys = keys if len(rows) == len(keys) else keys[rows]
@@ -93,7 +93,7 @@ def canonical_order(X: Matrix, rows: Indices, labels: Indices) -> tuple[Indices,
 
 def weighted_variance(X: Matrix, rows: Indices, weights: Floats) -> float:
     """The variance of all the entries of these rows, each row counted by its weight."""
-    if sp.issparse(X):
+    if is_sparse(X):
         X = sp.csr_array(X, dtype=np.float64)
         means = X.sum(axis=1) / X.shape[1]
         spreads = X.power(2).sum(axis=1) / X.shape[1] - means**2

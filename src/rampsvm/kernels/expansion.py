@@ -9,7 +9,7 @@ from rampsvm.kernels.distinct import canonical_order
 from rampsvm.kernels.gram import Panels, float32_rounding
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.points import Space
-from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
 from rampsvm.runtime.jit import compiled_sums
 from rampsvm.runtime.threads import Workers
 
@@ -29,7 +29,7 @@ class Groups(NamedTuple):
 
 @compiled_sums
 def combine(
-    values: Floats, weights: Floats, ends: Indices, outputs: Indices, n_outputs: int
+    values: Reals, weights: Floats, ends: Indices, outputs: Indices, n_outputs: int
 ) -> Floats:
     """The sums, by output and row, from kernel values by row and support vector, and `Groups`."""
     sums = np.zeros((n_outputs, len(values)))

@@ -153,7 +153,7 @@ class Panels(Targets):
         values: Reals | None = None,
     ) -> Floats:
         packed = self.points.as_sources(sources, self.dtype, self.shape)
-        return self.evaluate(packed, len(sources), weights[None], workers, slots, values)[0]
+        return self.evaluate(packed, len(sources), weights[None], workers, slots, values).ravel()
 
     def block(self, chosen: Indices, workers: Workers) -> Reals:
         rows = self.rows[chosen]

@@ -12,7 +12,7 @@ from rampsvm.kernels import tiles
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.simd import aligned_empty, lane_count
-from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
 
 _SAMPLE = 63  # rows that choose the centre and the storage
 _SPARSE_BELOW = 0.2  # the density at which skipping zeros starts to pay
@@ -38,7 +38,7 @@ class Space:
         self.centre: Floats | None = None
         self.columns: Indices | None = None  # those in use, where there are very many
 
-        if sp.issparse(X):
+        if is_sparse(X):
             entries = (X.indptr[rows + 1] - X.indptr[rows]).sum() / max(len(rows), 1)
             self.sparse = n_features >= _NARROW and entries < _SPARSE_BELOW * n_features
             # Only the dense loops can subtract, which large features need.
@@ -49,7 +49,7 @@ class Space:
                     self.columns = np.unique(X.indices)
                 return
         sample = X[rows[:: len(rows) // (_SAMPLE if n_features < 256 else _SAMPLE // 4) + 1]]
-        sample = sample.toarray() if sp.issparse(sample) else sample
+        sample = sample.toarray() if is_sparse(sample) else sample
         self.centre = np.zeros(n_features)
         if kernel.function in ("rbf", "linear") and len(sample):
             # The median resists outliers, and leaves one-hot columns sparse however scaled.
@@ -60,7 +60,7 @@ class Space:
         )
 
     def embed(self, X: Matrix) -> "Points":
-        if sp.issparse(X) and self.centre is not None:
+        if is_sparse(X) and self.centre is not None:
             X = X.toarray()
         return SparsePoints(self, X) if self.sparse else DensePoints(self, X)
 
@@ -87,7 +87,7 @@ class Points(ABC):
         space = self.space
         if space.shape == tiles.POWER:
             size = (self.squared_length + abs(space.constant)) ** space.degree
-            return np.sqrt(max(space.degree, 1) * size)
+            return np.asarray(np.sqrt(max(space.degree, 1) * size))
         if self.shape == tiles.DISTANCE:
             return np.sqrt(1 + 4 * np.sqrt(self.squared_length))
         return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
@@ -165,7 +165,7 @@ class DensePoints(Points):
 class SparsePoints(Points):
     def __init__(self, space: Space, X: Matrix) -> None:
         if space.centre is None:
-            X = X if sp.issparse(X) else sp.csr_array(X)
+            X = X if is_sparse(X) else sp.csr_array(X)
             indptr, indices, data = X.indptr.astype(np.uint64), X.indices, X.data
         else:
             X = read_only(X)

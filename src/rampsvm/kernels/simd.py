@@ -31,13 +31,13 @@ _EXP2_DOUBLE = [math.log(2) ** k / math.factorial(k) for k in range(13)]
 
 
 def lane_count(dtype: Any) -> int:
-    return VECTOR_BYTES // np.dtype(dtype).itemsize
+    return VECTOR_BYTES // int(np.dtype(dtype).itemsize)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
     """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
+    raw: Any = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % 64)
 
 
@@ -68,7 +68,7 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Cal
 
         typer.__name__ = emit.__name__
         typer.__doc__ = emit.__doc__
-        return intrinsic(typer)  # type: ignore[no-any-return]
+        return intrinsic(typer)
 
     return register
 
@@ -141,7 +141,7 @@ def _define_operator(symbol: Callable[[Any, Any], Any], instruction: str) -> Non
         return getattr(builder, instruction)(*_operands(context, builder, signature, values))
 
     for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(symbol, *kinds)(emit)
+        lower_builtin(symbol, *kinds)(emit)  # type: ignore[no-untyped-call]
 
 
 _define_operator(operator.add, "fadd")

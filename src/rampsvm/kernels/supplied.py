@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import lapack
 from sklearn.utils import _safe_indexing
 
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.gram import Gram, Targets, padded
 from rampsvm.kernels.tiles import gather_block
-from rampsvm.runtime.arrays import Floats, Indices, Reals
+from rampsvm.runtime.arrays import Floats, Indices, Reals, is_sparse
 from rampsvm.runtime.threads import Workers
 
 TILE_VALUES = 1 << 21
@@ -21,7 +20,7 @@ _CHECKED_ROWS = 500
 
 def call_kernel(function: Callable[[Any, Any], Any], X: Any, Z: Any) -> Floats:
     values = function(X, Z)
-    values = np.ascontiguousarray(values.toarray() if sp.issparse(values) else values, np.float64)
+    values = np.ascontiguousarray(values.toarray() if is_sparse(values) else values, np.float64)
     expected = tuple(rows.shape[0] if hasattr(rows, "shape") else len(rows) for rows in (X, Z))
     if values.shape != expected:
         raise ValueError(

@@ -83,7 +83,7 @@ def _finish_tile(
 ) -> None:
     """Turn the tile of sources first..first+count into kernel values; sum and store them."""
     width = lanes(tile)
-    gaussian = shape == GAUSSIAN or shape == DISTANCE
+    gaussian = shape in (GAUSSIAN, DISTANCE)
     if gaussian and len(weights) == 1 and not len(slots):  # the common case, in one pass
         total = splat(tile, 0.0)
         for s in range(count):
@@ -197,7 +197,7 @@ def evaluate_sparse(
     for p in range(start, stop):
         entries = 0
         for i in range(p * width, min((p + 1) * width, len(rows))):
-            entries += np.intp(indptr[rows[i] + 1] - indptr[rows[i]])
+            entries += int(indptr[rows[i] + 1] - indptr[rows[i]])
         most_entries = max(most_entries, entries)
     most_lines = min(most_entries, n_columns) + 2  # line 0 stays zero, line 1 holds the offsets
     panel = _aligned(most_lines * width, data)

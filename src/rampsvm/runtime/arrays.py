@@ -4,9 +4,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 Floats: TypeAlias = NDArray[np.float64]
 Reals: TypeAlias = NDArray[np.floating[Any]]  # float32 or float64
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # a C-ordered float array or a canonical CSR matrix
+
+
+def is_sparse(X: object) -> bool:
+    """SciPy's test, without narrowing the type to a base class that has no methods."""
+    return issparse(X)

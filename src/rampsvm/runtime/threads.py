@@ -150,7 +150,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS on the calling thread. The setting is process-wide, so the last user restores it."""
+    """Keep BLAS on the calling thread. That is process-wide, so the last user restores it."""
     with _blas_lock:
         _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
     try:

@@ -135,7 +135,7 @@ class Engines:
 def _require_gpu(kernel: Kernel) -> None:
     if kernel.function not in ("rbf", "poly", "sigmoid"):
         raise ValueError(
-            'device="cuda" evaluates the rbf, poly and sigmoid kernels; use device="cpu" for others.'
+            'device="cuda" evaluates the rbf, poly and sigmoid kernels; use "cpu" for others.'
         )
     try:
         import cupy

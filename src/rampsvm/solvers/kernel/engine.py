@@ -175,7 +175,7 @@ class KernelSolver(DualSolver):
             # Many steps mean that the free rows interact strongly, and are best solved together.
             if self.n_iter - steps > 3 * len(working) and len(working) > self._n_free:
                 self._n_free = min(self._n_free * 3 // 2, _MOST_FREE)
-            gain = change @ (pulled + pull[working] - (top + bottom)) / 2
+            gain = float(change @ (pulled + pull[working] - (top + bottom))) / 2
             if headway.stalled(spread, gain, np.abs(after).sum()):
                 stop = "stalled"
             elif self._dtype is np.float64:

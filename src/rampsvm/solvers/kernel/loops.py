@@ -91,7 +91,7 @@ def choose_working_set(
     n_new: int,
     n_free: int,
 ) -> tuple[Indices, int, float, float]:
-    """Up to `n_free` free rows, the previous set's first, and about `n_new` violators from each end.
+    """Up to `n_free` free rows, the last set's first, and about `n_new` violators from each end.
 
     Rows are in random order, so the worst of each of `n_new` strands are nearly the worst of all,
     and one vectorised pass finds them. Also returns how many are free, and `extremes`.
@@ -178,7 +178,7 @@ def pair_steps(
     target: float,
     most: int,
 ) -> tuple[int, bool]:
-    """Second-order SMO on the fields of a `Block`, in its precision. Overwrites `beta`, but not `pull`.
+    """Second-order SMO on the fields of a `Block`, in its precision. Overwrites only `beta`.
 
     Stops when the spread is within `target`, after `most` steps, or once it has spent what a
     Newton step on the free rows would cost. Returns the steps taken and whether it got there.
@@ -205,9 +205,9 @@ def pair_steps(
         n_free += (low[i] < beta[i]) & (beta[i] < high[i])
     flat = max(largest, 1e-30 if K.itemsize == 4 else 1e-200) * (1e-7 if K.itemsize == 4 else 1e-15)
 
-    if supply is not None and slots[0] < 0:  # the first pass reads a row, though to no effect
-        supply_row(K, slots, supply, np.intp(0), splat(K, 0.0))
-    row_i = row_j = slots[0]
+    if supply is not None and slots[n - 1] < 0:  # the first pass reads a row, to no effect
+        supply_row(K, slots, supply, n - 1, splat(K, 0.0))
+    row_i = row_j = slots[n - 1]
     shift = 0.0
     for step in range(most):
         best = splat(K, -_BARRED)

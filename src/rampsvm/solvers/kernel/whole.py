@@ -48,7 +48,7 @@ class WholeSolver(DualSolver):
             top, bottom = extremes(pull, beta, low, high)
             if (spread := top - bottom) > tol:
                 stop, alpha = self._limit_reached(spread), np.abs(beta)
-                gain = (beta - before) @ (pulled + pull - (top + bottom)) / 2
+                gain = float((beta - before) @ (pulled + pull - (top + bottom))) / 2
                 error = self._float64_error(alpha)
                 if error > min(spread / 2, 1.0) or headway.stalled(spread, gain, alpha.sum()):
                     stop = stop or "stalled"
