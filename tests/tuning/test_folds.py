@@ -24,7 +24,7 @@ def scores_out_of_fold(model, X, y, way, weights=None):
     training = model._training_set(X, y, weights)
     plan, engines = Plan.of(model, training, 1), model._engines(training, Clock())
     folds, mus = fixed_folds(len(y)), (getattr(model, "mu", math.inf),)
-    start = plan.solutions_of(SVC(kernel=model.kernel).fit(X, y).parts_)  # has seen every label
+    start = plan.solutions_of(SVC(kernel=model.kernel).fit(X, y).parts_, 1.0)  # saw every label
     if way == "all folds":
         models = fit_folds(plan, folds, engines, Setting(CS[-1], mus, start))
     else:
@@ -101,10 +101,11 @@ def test_folds_follow_the_seed_and_not_the_order_of_rows(noisy):
     assert set(dealt(X, y)[0].test) != set(dealt(X, y, random_state=1)[0].test)
 
 
-def test_a_very_common_value_is_in_every_fold():
-    X = np.tile([[0.0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
-    for fold in dealt(X, np.tile([0, 1, 1, 0], 50)):
-        assert len(np.unique(X[fold.train], axis=0)) == len(np.unique(X[fold.test], axis=0)) == 4
+def test_common_categories_are_always_trained_on_but_heavy_measurements_are_not(noisy):
+    X, y = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
+    assert all(len(fold.train) == 200 for fold in dealt(np.tile(X, (50, 1)), np.tile(y, 50)))
+    assert all(len(fold.train) == 4 for fold in dealt(X, y, weights=np.full(4, 50)))
+    assert all(len(fold.train) == 24 for fold in dealt(*noisy(30), weights=np.full(30, 50)))
 
 
 def test_groups_stay_together_and_a_lone_row_stays_in_training(noisy):

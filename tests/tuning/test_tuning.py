@@ -253,8 +253,12 @@ def test_a_dask_cluster_does_the_work_and_changes_nothing(noisy):
     cluster = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
-    with cluster, distributed.Client(cluster), distributed.get_task_stream() as stream:
-        with joblib.parallel_config(backend="dask"):
-            spread = RampSVCCV(**options).fit(X, y)
+    with (
+        cluster,
+        distributed.Client(cluster),
+        distributed.get_task_stream() as stream,
+        joblib.parallel_config(backend="dask"),
+    ):
+        spread = RampSVCCV(**options).fit(X, y)
     assert_same_search(local, spread)
     assert len({task["worker"] for task in stream.data if "run_trial" in task["key"]}) == 2

@@ -174,5 +174,6 @@ class LabelIssues:
 
 
 def _cite(rows: Indices, names: Any) -> str:
-    shown = ", ".join(str(row if names is None else names[row]) for row in rows[:_MOST_NAMED])
+    cited = [row if names is None else names[row] for row in rows[:_MOST_NAMED]]
+    shown = ", ".join("/".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in cited)
     return f"{'row' if len(rows) == 1 else 'rows'} {shown}{', ...' * (len(rows) > _MOST_NAMED)}"

@@ -187,7 +187,7 @@ def _true_logits(evidence: Floats, slopes: Floats, biases: Floats, recorded: Flo
     start = np.append(slopes * spreads, biases + slopes @ centres)
 
     def logits(point: Floats) -> Floats:
-        return (point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:]
+        return np.asarray((point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:])
 
     def loss(point: Floats) -> tuple[float, Floats]:
         before = softmax(logits(point))

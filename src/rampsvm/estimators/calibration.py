@@ -104,7 +104,7 @@ def class_margins(scores: Floats, n_classes: int, multi_class: str, present: Ind
     by_problem = np.ascontiguousarray(scores.T)
     for place, label in enumerate(present):
         rivals = present[present != label]
-        rivals -= rivals > label
+        rivals = rivals - (rivals > label)
         duels = by_problem[problems[label, rivals]]
         duels *= np.where(is_positive[label, rivals], 1.0, -1.0)[:, None]
         margins[:, :, place] = duels.min(axis=0), duels.mean(axis=0)
@@ -121,7 +121,7 @@ def calibrate(
     mu = float(getattr(estimator, "mu", math.inf))
     plan = Plan.of(estimator, training, _LOOSENESS)
     usable = mu == math.inf and not estimator.certificate_.approximate
-    start = plan.solutions_of(estimator.parts_) if usable else None
+    start = plan.solutions_of(estimator.parts_, estimator.C) if usable else None
     models = fit_folds(plan, folds, engines, Setting(estimator.C, (mu,), start))
     if done := [model for model in models if model.finished]:
         rows = np.concatenate([model.fold.test for model in done])

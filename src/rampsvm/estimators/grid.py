@@ -11,6 +11,7 @@ from rampsvm.estimators.training import TrainingSet
 
 # Ranges in powers of 4. γ is a multiple of "scale".
 _C_POWERS = (-1, 4)
+_LINEAR_C_POWERS = (-1, 6)
 _GAMMA_POWERS = {"rbf": (-3, 2), "poly": (-1, 1), "sigmoid": (-2, 0)}
 _MUS = (math.inf, 2.0, 1.5)
 
@@ -24,7 +25,9 @@ def make_grid(
 ) -> list[Candidate]:
     """Sorted by γ, then C, then falling μ. Defaults follow the scale of the features."""
     if Cs is None or isinstance(Cs, Integral):
-        Cs = _powers(_C_POWERS, Cs) / _kernel_size(training, kernel)
+        Cs = _powers(_LINEAR_C_POWERS if kernel == "linear" else _C_POWERS, Cs) / _kernel_size(
+            training, kernel
+        )
     if not uses_gamma(kernel):
         gammas = [0.0]
     elif gammas is None and kernel == "poly" and coef0 == 0:

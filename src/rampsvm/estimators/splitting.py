@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
 from rampsvm.estimators.training import TrainingSet
-from rampsvm.runtime.arrays import Indices
+from rampsvm.runtime.arrays import Indices, Mask
 
-_COMMON = 0.01  # the share of the rows from which copies are a common value, not one observation
+# A point is a common value, not one observation, with this many copies and this share of the rows,
+# if no column of such points takes more than a few values.
+_COMMON_COUNT, _COMMON_SHARE, _FEW_VALUES = 10, 0.01, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +62,12 @@ def deal_folds(
     """Stratified folds that keep each group together, or else each row with its copies.
 
     Holding out a class's only group would leave nothing to learn it from, so those rows are
-    trained on in every fold, even the one that tests them. With `every_class`, each test has
-    rows of all classes, at the price of fewer folds.
+    trained on in every fold, even the one that tests them; so are very common values. With
+    `every_class`, each test has rows of all classes, at the price of fewer folds.
     """
     rows = training.members
     labels = training.labels[rows]
-    unit = _units(training, n_folds) if groups is None else _ranks(groups[rows])
+    unit = _ranks(groups[rows]) if groups is not None else point_of_rows(training)[rows]
     n_units, n_classes = int(unit.max()) + 1, len(training.classes)
     if n_units < 2 and groups is not None:
         raise ValueError("Cross-validation needs at least two groups; all rows are in one.")
@@ -85,23 +88,31 @@ def deal_folds(
         pairs = np.unique((unit * n_classes + labels)[~alone])
         n_folds = min(n_folds, int(np.unique(pairs % n_classes, return_counts=True)[1].min()))
     n_folds = min(n_folds, n_units)
+    always = alone if groups is not None else alone | _is_common(training, unit)
     turn = np.empty(n_units, np.intp)
     turn[order] = np.arange(n_units) % n_folds
     tests = turn[unit] == np.arange(n_folds)[:, None]
-    return [Fold(rows[~test | alone], rows[test | (alone & every_class)]) for test in tests]
+    return [Fold(rows[~test | always], rows[test | (alone & every_class)]) for test in tests]
 
 
-def _units(training: TrainingSet, n_folds: int) -> Indices:
-    """For each member, a number shared by those that must be held out together."""
-    point = point_of_rows(training)[training.members]
-    if training.starts is None:
-        return point
-    common = np.bincount(point)[point] >= max(2 * n_folds, _COMMON * len(point))
-    return np.cumsum(common | (np.diff(point, prepend=-1) != 0)) - 1
+def _is_common(training: TrainingSet, point: Indices) -> Mask:
+    """By member, whether its features are a combination of categories that new rows will repeat."""
+    counts = np.bincount(point, training.sample_weight[training.members])
+    common = (counts >= max(_COMMON_COUNT, _COMMON_SHARE * counts.sum())) & (counts % 1 == 0)
+    if not (sp.issparse(training.X) or isinstance(training.X, np.ndarray)):
+        common[:] = False  # objects that only a kernel function understands
+    elif common.any():
+        firsts = np.searchsorted(point, common.nonzero()[0])
+        X = training.X[training.members[firsts]]
+        if sp.issparse(X):
+            X = X[:, np.unique(X.indices)].toarray()
+        columns = np.sort(np.reshape(X, (len(firsts), -1)), axis=0)
+        common &= (columns[1:] != columns[:-1]).sum(axis=0).max(initial=0) < _FEW_VALUES
+    return np.asarray(common[point])
 
 
 def _ranks(values: Indices) -> Indices:
-    return np.unique(values, return_inverse=True)[1]
+    return np.asarray(np.unique(values, return_inverse=True)[1])
 
 
 def folds_from_splitter(cv: Any, training: TrainingSet, groups: Any) -> list[Fold]:

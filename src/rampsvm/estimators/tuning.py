@@ -25,7 +25,7 @@ from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 
-_SEARCH_SHARE = 2 / 3  # of `max_time`; the rest is for the final fit
+_SEARCH_SHARE = 0.5  # of `max_time`; the rest is for the final fit
 _LOOSENESS = 10
 _TUNED = ("C", "gamma", "mu")
 _PER_TRIAL = ("X", "rows", "clock", "n_threads")  # the fields of `Engines` that a trial sets
@@ -53,7 +53,7 @@ class RampSVCCV(RampSVC):
     refit : bool, default=True
         Fit all the rows with the best candidate.
     max_time : float or None, default=None
-        Seconds for everything. The search may use two thirds, and then takes its best so far.
+        Seconds for everything. The search may use half, and then takes its best so far.
 
     Attributes
     ----------
@@ -148,7 +148,7 @@ class RampSVCCV(RampSVC):
             return folds_from_splitter(self.cv, training, groups)
         return deal_folds(
             training,
-            self.cv or N_FOLDS,
+            int(self.cv or N_FOLDS),
             groups=codes,
             random_state=self.random_state,
             every_class=self.scoring not in (None, "accuracy"),

@@ -40,11 +40,11 @@ class FoldModel:
         return len(self.fits[0].expansion[0] if len(self.fits) == 1 else self._predictor.support)
 
     def scores(self) -> Floats:
-        """By test row and binary problem."""
+        """By test row and binary problem, to float32's precision."""
         if (scores := self.fits[0].scores) is not None:
             return scores[:, None]
         X, places = self._features()
-        return self._predictor.scores(X, self._n_threads).T[places]
+        return self._predictor.scores(X, self._n_threads, roughly=True).T[places]
 
     def classes(self) -> Indices:
         if (scores := self.fits[0].scores) is not None:

@@ -68,7 +68,7 @@ class Plan:
         training = self.training
         if training.point is None:
             return training.row
-        return training.row[np.diff(training.point, prepend=0) != 0]
+        return np.compress(np.diff(training.point, prepend=0) != 0, training.row)
 
     @cached_property
     def indices(self) -> list[Indices]:
@@ -103,13 +103,16 @@ class Plan:
         present[points] = True
         return self.point_rows[present], np.cumsum(present)[points] - 1
 
-    def solutions_of(self, parts: Sequence[Part]) -> list[Solution]:
+    def solutions_of(self, parts: Sequence[Part], C: float) -> list[Solution]:
         """A finished hinge fit, as a start for folds."""
         solutions = []
         for problem, part in zip(self.problems, parts, strict=True):
             alpha = np.zeros(len(self.training.labels))
             alpha[part.support] = part.multipliers
-            alpha = problem.gather(alpha)
+            # Sharing α out among copies and gathering it again must not change the folds' course.
+            alpha = problem.gather(alpha).astype(np.float32).astype(np.float64)
+            if np.inf > C:
+                alpha = np.where(alpha > (1 - 1e-6) * C * problem.weight, C * problem.weight, alpha)
             rows = alpha.nonzero()[0]
             solutions.append(Solution(rows, alpha[rows], part.intercept, part.coef))
         return solutions
