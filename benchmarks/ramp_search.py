@@ -49,7 +49,7 @@ def optima(n_fresh):
     """Small linear problems whose global minimum SCIP has proved."""
     fresh = []
     for problem in map(small_problem, range(n_fresh)):
-        solution = solve_global(**problem, max_time=30)
+        solution = solve_global(**problem, max_time=300)
         if solution.is_optimal:
             fresh.append({**problem, "objective": solution.objective})
     groups = {

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
+from rampsvm.runtime.jit import compiled_sums
 from rampsvm.theory.evidence import Evidence, examine
 
 
@@ -82,7 +83,7 @@ class Rows:
 
     def class_costs(self) -> Floats:
         """The total cost of the negative rows and of the positive ones."""
-        return np.bincount(self.sign > 0, self.cost, 2).astype(np.float64, copy=False)
+        return np.array(sum_by_class(self.sign, self.cost))
 
     def become_constant(self, intercept: float) -> None:
         self.alpha = np.zeros_like(self.alpha)
@@ -97,3 +98,13 @@ class Rows:
     def restore(self, name: str) -> None:
         kept, alpha, score = self._saved[name]
         self.kept, self.alpha, self.score = kept.copy(), alpha.copy(), score.copy()
+
+
+@compiled_sums
+def sum_by_class(sign: Floats, values: Floats) -> tuple[float, float]:
+    """Over the negative rows, and over the positive ones."""
+    negative = positive = 0.0
+    for i in range(len(sign)):
+        negative += 0.0 if sign[i] > 0 else values[i]
+        positive += values[i] if sign[i] > 0 else 0.0
+    return negative, positive

@@ -15,7 +15,7 @@ from rampsvm.kernels.simd import aligned_empty
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Reals
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.jit import compiled
-from rampsvm.solvers.kernel.loops import extremes, pair_steps
+from rampsvm.solvers.kernel.loops import extremes, make_feasible, pair_steps
 from rampsvm.theory.evidence import step_bounds
 
 _FOUNDERS, _NEWCOMERS, _CHILDREN, _ELITE = 24, 16, 24, 6
@@ -133,8 +133,7 @@ def _descend_all(
             for i in range(n):
                 bound = sign[i] * price[i] * kept[k, i]
                 low[i], high[i] = min(bound, 0.0), max(bound, 0.0)
-                beta[k, i] *= kept[k, i]
-            _balance(beta[k], pull[k])
+            make_feasible(beta[k], pull[k], low, high)
             moved = _follow(K, beta[k], before, pull[k])
             steps, reached = pair_steps(
                 K, slots, diagonal, None, pull[k], beta[k], low, high, tol, n * 1000
@@ -155,25 +154,6 @@ def _descend_all(
                 break
             tol = _FINE if reached else tol
     return spent
-
-
-@compiled
-def _balance(beta: Floats, pull: Floats) -> None:
-    """Restore Σβ = 0 by shrinking the multipliers that are least wanted."""
-    excess = 0.0
-    for i in range(len(beta)):
-        excess += beta[i]
-    side = 1.0 if excess > 0 else -1.0
-    while side * excess > 0:
-        donor = -1
-        for i in range(len(beta)):
-            if side * beta[i] > 0 and (donor < 0 or side * pull[i] < side * pull[donor]):
-                donor = i
-        if donor < 0:
-            return
-        amount = side * min(side * beta[donor], side * excess)
-        beta[donor] -= amount
-        excess -= amount
 
 
 @compiled

@@ -12,7 +12,7 @@ from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.solvers.ramp import starts
 from rampsvm.solvers.ramp.descent import coast, descend, place, regroup
 from rampsvm.solvers.ramp.population import best_kept_rows
-from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.rows import Rows, sum_by_class
 from rampsvm.solvers.seam import Solver
 
 # At an effort of 1:
@@ -49,8 +49,8 @@ def search_ramp(solver: Solver, mu: float, tol: float, *, effort: float, warm: b
 def _prepare(rows: Rows, mu: float) -> tuple[float, ...]:
     """Counts the columns and the rows with a price, and totals each class's price."""
     rows.cancel_twins = mu == 2
-    prices = np.bincount(rows.sign > 0, rows.price, 2)
-    return starts.count_columns(rows), int(np.count_nonzero(rows.price)), *prices.tolist()
+    prices = sum_by_class(rows.sign, rows.price)
+    return starts.count_columns(rows), int(np.count_nonzero(rows.price)), *prices
 
 
 def _challenge_constant(solver: Solver, tol: float, prices: Sequence[float]) -> None:

@@ -42,8 +42,8 @@ def _sharpen(solver: Solver, tol: float, precision: float) -> tuple[Certificate,
             if not certificate.is_kkt:
                 continue
             doubtful, distances = _doubtful(solver, tol)
-            if solver.closes_gap and certificate.gap > tol / 10 * certificate.objective:
-                precision = max(min(precision, certificate.residual) / 30, 1e-13)
+            if finer := solver.precision_for_gap(certificate, precision):
+                precision = finer
                 continue
             if not len(doubtful) or certificate.residual <= finest:
                 return certificate, precision
