@@ -31,8 +31,8 @@ from rampsvm.theory.certificate import Certificate
 _Name = str | int
 _NAME = [str, Integral, None]
 _SHARED = ("degree", "coef0", "n_jobs", "device")
-LANDMARKS = 1000
-_MOST_EXACT_ROWS = 200_000  # in a binary problem; an exact kernel's time grows with their square
+LANDMARKS = 500
+_MOST_EXACT_ROWS = 500_000  # in a binary problem; an exact kernel's time grows with their square
 
 
 class UnfamiliarDataWarning(UserWarning):
@@ -61,7 +61,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     C, gamma, mu : float, default=None
         As in `RampSVC`, on the encoded columns. None tunes the setting; `mu=inf` is a plain SVM.
     n_components : int, default=None
-        As in `RampSVC`. None is exact up to 200,000 rows in two classes, and 1,000 beyond.
+        As in `RampSVC`. None is exact up to 500,000 rows in two classes, and 500 beyond.
     degree, coef0, n_jobs, device
         As in `RampSVC`.
     class_weight : dict, "balanced" or None, default=None

@@ -104,7 +104,7 @@ class Search:
             refit=False,
             max_time=budget.max_time,
             random_state=self.seed,
-            **self.options,
+            **{**self.options, "n_components": None},  # on a sample, the exact kernel is quicker
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # candidates may stop early
