@@ -49,8 +49,14 @@ def lazy_after_dask_fit(getter: Method) -> Method:
     @wraps(getter)
     def either(self: Any) -> Any:
         rows = self.__dict__.get("_lazy_rows")
-        lazy = None if rows is None else rows.attribute(getter.__name__)
-        return getter(self) if lazy is None else lazy
+        if rows is not None and (lazy := rows.attribute(getter.__name__)) is not None:
+            return lazy
+        predictor = self._fitted()
+        if predictor.coef is not None and not len(predictor.support) and predictor.coef.any():
+            raise AttributeError(
+                f"{getter.__name__} is not saved with a model that was fitted on Dask input."
+            )
+        return getter(self)
 
     return cast(Method, either)
 

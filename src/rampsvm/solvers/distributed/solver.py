@@ -25,7 +25,7 @@ from rampsvm.solvers.rows import Rows
 from rampsvm.theory.certificate import Certificate, Stop
 from rampsvm.theory.evidence import Evidence
 
-MOST_GATHERED = 1 << 23  # bytes; a band this small is quicker to fetch than to consult
+MOST_GATHERED = 1 << 25  # bytes; a band this small is quicker to fetch than to consult
 _MOST_NAMED = 1000  # rows at fault, from each worker
 
 

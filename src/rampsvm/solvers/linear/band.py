@@ -11,7 +11,7 @@ import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.jit import compiled_sums
-from rampsvm.solvers.linear.storage import Table, add_gram, add_rows, score_rows
+from rampsvm.solvers.linear.storage import Table, add_gram, add_rows, inlined, score_rows
 
 # The lines of `Band.rows`, then the further lines of `Band.active`.
 SIGN, COST, ALPHA, VIOLATION, ORIGIN, SCRATCH, CHANGE, TRIAL, IN_GRAM = range(9)
@@ -39,7 +39,7 @@ class Band(NamedTuple):
         return cls(X, centre, index, rows, active, places, np.zeros(1, np.intp), gram)
 
 
-@compiled_sums
+@inlined
 def bits_of(value: float) -> int:
     """Ordered as the values are, where those are not negative. An integer maximum vectorises."""
     return int(np.float64(value).view(np.int64))
@@ -107,7 +107,7 @@ def advance(
     return np.int64(worst).view(np.float64), float(free), float(switched), slackness, moved
 
 
-@compiled_sums
+@inlined
 def _pull_by(band: Band, amounts: Floats, total: Floats) -> None:
     """Add y·amount times each active row to `total`. Overwrites `amounts`."""
     listed, count = band.places[LISTED], np.uintp(0)
@@ -124,7 +124,7 @@ def store_multipliers(band: Band) -> None:
         band.rows[ALPHA, band.places[IN_BAND, i]] = band.active[ALPHA, i]
 
 
-@compiled_sums
+@inlined
 def _score_all(band: Band, weights: Floats, scores: Floats) -> None:
     """Where most rows are active, it pays to take their scores as the steps have left them."""
     count, size, active = len(band.members), band.n_active[0], band.active

@@ -170,30 +170,26 @@ def _survey(
     slackness = loss = alpha_sum = free_signs = 0.0
     worst = support = free = inside = violators = switching = 0
     for i in range(len(sign)):
-        limit, u = cost[i] * scale, 1 - sign[i] * scores[i]
-        held = min(alpha[i], limit)
-        fault = max(u if held < limit else 0.0, -u if held > 0 else 0.0)
-        fault = np.inf if alpha[i] > limit else fault
+        limit, u, old = cost[i] * scale, 1 - sign[i] * scores[i], alpha[i]
+        fault = max(u * (old < limit), -u * (old > 0))
+        fault = np.inf if old > limit else fault
         worst = max(worst, bits_of(fault))
         within = (u > 0) & (limit > 0)
-        support += held > 0
-        free += (held > 0) & (held < limit)
-        free_signs += sign[i] if (held > 0) & (held < limit) else 0.0
         inside += within
         violators += fault > tol
-        switching += (fault > tol) & ((alpha[i] > 0) != within)
+        switching += (fault > tol) & ((old > 0) != within)
+    for i in range(len(sign)):  # a loop of its own, so that both vectorise
+        limit, u = cost[i] * scale, 1 - sign[i] * scores[i]
+        held = min(alpha[i], limit)
+        between = (held > 0) & (held < limit)
+        support += held > 0
+        free += between
+        free_signs += sign[i] * between
         priced = (limit if limit < np.inf else held) * max(u, 0.0)
         loss += priced
         slackness += priced - held * u
         alpha_sum += held
-    counts = (
-        float(support),
-        float(free),
-        free_signs,
-        float(inside),
-        float(violators),
-        float(switching),
-    )
+    counts = support, free, free_signs, inside, violators, switching
     return np.int64(worst).view(np.float64), *counts, slackness, loss, alpha_sum
 
 
@@ -259,19 +255,21 @@ def _select(
     places: Indices,
     gains: Floats,
 ) -> tuple[int, int, float]:
-    n_chosen = n_changed = np.uintp(0)
-    gained = 0.0
+    gained, wanted = 0.0, np.empty(len(sign), np.bool_)
     for i in range(len(sign)):
         limit, u, old = cost[i] * scale, 1 - sign[i] * scores[i], alpha[i]
         trial = old if start < 0 else min(start, limit / 2) + stiffness * u
         alpha[i] = new = min(max(trial, 0.0), limit)
-        settled = ((new == 0) & (u < 0)) | ((new == limit) & (u > 0))
-        near = abs(u) <= reach + 1.5 * abs(move[i])
-        places[0, n_chosen] = i
-        n_chosen += np.uintp((near | (not settled)) & (limit > 0))
-        places[1, n_changed], gains[n_changed] = index[i], (new - old) * sign[i]
-        n_changed += np.uintp(new != old)
+        unsettled = ((new > 0) | (u >= 0)) & ((new < limit) | (u <= 0))
+        wanted[i] = (unsettled | (abs(u) <= reach + 1.5 * abs(move[i]))) & (limit > 0)
+        gains[i] = (new - old) * sign[i]
         gained += new - old
+    n_chosen = n_changed = np.uintp(0)
+    for i in range(len(sign)):
+        gain = gains[i]
+        places[0, n_chosen], places[1, n_changed], gains[n_changed] = i, index[i], gain
+        n_chosen += np.uintp(wanted[i])
+        n_changed += np.uintp(gain != 0)
     return int(n_chosen), int(n_changed), gained
 
 

@@ -11,12 +11,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
 from rampsvm.runtime.arrays import Floats
 from rampsvm.runtime.jit import compiled, compiled_sums
 from rampsvm.solvers.linear import band as local
 from rampsvm.solvers.linear.lapack import solve_definite
+from rampsvm.solvers.linear.storage import SUMS, inlined
 
 SOLVED, PAUSED, STRAYED, STALLED = range(4)
 GAP_SHARE = 0.1  # the relative duality gap is brought under this share of the tolerance
@@ -89,7 +90,6 @@ def newton_direction(gram: Floats, stiffness: float, gradient: Floats, direction
         jitter *= 100
 
 
-@register_jitable
 def _find_direction(band: Any, stiffness: float, gradient: Floats, direction: Floats) -> None:
     local.update_gram(band)
     newton_direction(band.gram, stiffness, gradient, direction)
@@ -99,10 +99,7 @@ def _operation(name: str, kernel: Any) -> Any:
     def method(band: Any, *arguments: Any) -> Any:
         return getattr(band, name)(*arguments)
 
-    def call(band: Any, *arguments: Any) -> Any:
-        return kernel(band, *arguments)
-
-    overload(method, strict=False)(lambda *_: call)
+    overload(method, SUMS, strict=False)(lambda *_: getattr(kernel, "py_func", kernel))
     return method
 
 
@@ -113,7 +110,7 @@ review = _operation("review", local.review)
 find_direction = _operation("find_direction", _find_direction)
 
 
-@register_jitable(error_model="numpy")
+@inlined
 def _step_length(
     band: Any, stiffness: float, slope: float, bend: float, first: float, longest: float
 ) -> float:
@@ -236,7 +233,7 @@ def descend(band: Any, weights: Floats, pull: Floats, course: Any, budget: int) 
         budget -= 1
 
 
-@register_jitable
+@inlined
 def _plan_stage(course: Any, stiffen: bool, residual: float, move: float, d: int) -> None:
     """Stiffen faster after a quick stage, and let the reach follow how far the scores moved."""
     if stiffen:

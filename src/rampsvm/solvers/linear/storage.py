@@ -4,15 +4,15 @@ A row is read as (x - centre, 1), so that the intercept is one more weight and a
 digits. A sparse table holds its rows already centred. Sums are float64 whatever the matrix holds.
 """
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, register_jitable
 
 from rampsvm.kernels.distinct import read_only
 from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
@@ -22,6 +22,15 @@ from rampsvm.solvers.linear.lapack import add_products
 Table: TypeAlias = Any  # a dense array, or the (data, indices, indptr) of a CSR matrix
 
 AHEAD = 20  # rows are visited in hash order, so each is requested this many rows early
+
+SUMS: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper only into its callers, which takes less time than an entry from Python."""
+    return cast(Function, register_jitable(**SUMS)(function))
 
 
 def is_sparse(X: Matrix) -> bool:
@@ -81,9 +90,8 @@ def _by_storage(dense: Any, sparse: Any) -> Any:
         return (sparse if isinstance(X, tuple) else dense)(X, *arguments)
 
     # Reordering lets dense sums vectorise; on sparse rows it would only buy slow gathers.
-    shared = {"error_model": "numpy", "forceinline": True}
-    if_dense: Any = shared | {"fastmath": {"reassoc", "contract", "nsz"}}
-    if_sparse: Any = shared | {"fastmath": {"contract"}, "_nrt": False}  # no reference counting
+    if_dense = SUMS | {"forceinline": True}
+    if_sparse = if_dense | {"fastmath": {"contract"}, "_nrt": False}  # no reference counting
     overload(operation, if_dense, strict=False)(
         lambda X, *_: dense if isinstance(X, types.Array) else None
     )
