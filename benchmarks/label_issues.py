@@ -38,6 +38,7 @@ SETS = {
     "covertype_15k": 4000,
     "letter": 4000,
 }
+COLUMNS = "Data", "Average precision", "F1", "Suggestions right"
 LOGISTIC = LogisticRegression(max_iter=1000)
 TREES = HistGradientBoostingClassifier(early_stopping=True, random_state=0)
 
@@ -76,23 +77,18 @@ def with_cleanlab(model, X, y, truth):
     return figures(y != truth, truth, rankings, flagged, chances.argmax(axis=1), seconds)
 
 
-def compare(name, raw, X, y, truth, models):
+def compare(raw, X, y, truth, models):
     """We get the `raw` features and cleanlab the prepared `X`. The first model is its SVC."""
     peers = [with_cleanlab(model, X, y, truth) for model in models]
     best = Figures(*np.max(peers, axis=0)[:3], peers[0].seconds)
     seconds, found = timed(lambda: find_label_issues(raw, y), seconds=0.3)
     ours = figures(y != truth, truth, [found.scores], found.flagged, found.suggested, seconds)
-    print_figures(name, ours, best, best.seconds / ours.seconds)
     return ours, best
 
 
-def print_figures(name, ours, theirs, speed):
+def print_figures(name, ours, theirs, *timing):
     pairs = [f"{a:.2f} / {b:.2f}" for a, b in zip(ours[:3], theirs[:3], strict=True)]
-    print_row(name, *pairs, ours.seconds, f"{speed:.1f}x")
-
-
-def header():
-    print_header("Data", "Average precision", "F1", "Suggestions right", "Seconds", "Speed-up")
+    print_row(name, *pairs, *timing)
 
 
 def flipped_one_way(y, fraction):
@@ -102,7 +98,7 @@ def flipped_one_way(y, fraction):
 
 
 def flips():
-    header()
+    print_header(*COLUMNS, "Our seconds", "Speed-up")
     models = calibrated(sklearn.svm.SVC()), LOGISTIC, TREES
     results = {"even": [], "one way": []}
     for name, rows in SETS.items():
@@ -110,11 +106,14 @@ def flips():
         for noise, y in zip(
             results, (flipped(truth, 0.1), flipped_one_way(truth, 0.2)), strict=True
         ):
-            results[noise].append(compare(f"{name}, {noise}", X, X, y, truth, models))
+            ours, theirs = compare(X, X, y, truth, models)
+            results[noise].append((ours, theirs))
+            speed = theirs.seconds / ours.seconds
+            print_figures(f"{name}, {noise}", ours, theirs, ours.seconds, f"{speed:.1f}x")
     for noise, rows in {**results, "all": results["even"] + results["one way"]}.items():
         speed = statistics.geometric_mean(theirs.seconds / ours.seconds for ours, theirs in rows)
         ours, theirs = (Figures(*mean.tolist()) for mean in np.mean(rows, axis=0))
-        print_figures(f"**Mean, {noise}**", ours, theirs, speed)
+        print_figures(f"**Mean, {noise}**", ours, theirs, "", f"{speed:.1f}x")
 
 
 def reviewed(name, prefix, given, corrected):
@@ -126,22 +125,22 @@ def reviewed(name, prefix, given, corrected):
 
 def natural():
     """On the two large sets the SVC is the quickest that suits, and trees are left out."""
-    header()
+    print_header(*COLUMNS)
     svc, tf_idf = calibrated(sklearn.svm.SVC()), TfidfTransformer(sublinear_tf=True).fit_transform
     for name in ("music_crowd", "amazon_book_crowd"):
         (X, y), truth = load_set(name), load_set(name, y="y_true")[1]
         if sp.issparse(X):
-            compare(name, X, tf_idf(X), y, truth, (svc, LogisticRegression(C=10)))
+            print_figures(name, *compare(X, tf_idf(X), y, truth, (svc, LogisticRegression(C=10))))
         else:
-            compare(name, X, scale(X), y, truth, (svc, LOGISTIC, TREES))
+            print_figures(name, *compare(X, scale(X), y, truth, (svc, LOGISTIC, TREES)))
     X, y = load_set("mnist_test_errors")
     truth = reviewed("mnist_test_errors", "", y, "y_corrected")
     models = calibrated(sklearnex.svm.SVC()), LogisticRegression(C=0.1, max_iter=1000)
-    compare("mnist_test_errors", X, (X / 255).astype(np.float32), y, truth, models)
+    print_figures("mnist_test_errors", *compare(X, (X / 255).astype(np.float32), y, truth, models))
     X, y = load_set("news20", "X_test", "y_test")
     truth = reviewed("news20", "test_", y, "y_test_corrected")
     models = calibrated(sklearn.svm.LinearSVC()), LogisticRegression(C=10)
-    compare("news20", X, tf_idf(X), y, truth, models)
+    print_figures("news20", *compare(X, tf_idf(X), y, truth, models))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ python -m benchmarks.tuning [SET ...]
 import math
 import statistics
 import sys
+from functools import partial
 
 import numpy as np
 import sklearn.svm
@@ -31,10 +32,11 @@ SETS = {
 }
 CS = 4.0 ** np.arange(-1, 5)
 GAMMAS = 4.0 ** np.arange(-3, 2)  # times "scale"
+# The search gives each core its own fits, so a peer's fit takes one thread.
 PEERS = {
     "scikit-learn": (sklearn.svm.SVC, np.float64),
-    "intelex": (sklearnex.svm.SVC, np.float64),
-    "intelex, float32": (sklearnex.svm.SVC, np.float32),
+    "intelex": (partial(sklearnex.svm.SVC, n_jobs=1), np.float64),
+    "intelex, float32": (partial(sklearnex.svm.SVC, n_jobs=1), np.float32),
 }
 
 

@@ -14,6 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
+    KFold,
     LeaveOneOut,
     ShuffleSplit,
     StratifiedKFold,
@@ -71,6 +72,24 @@ def test_pruning_saves_work_and_keeps_a_winner(noisy, scoring):
     assert whole.cv_results_["mean_test_score"][pruned.best_index_] > whole.best_score_ - 0.005
     with pytest.raises(NotFittedError, match="refit=False"):
         pruned.predict(X)
+
+
+@pytest.mark.parametrize("cv", [KFold(5), TimeSeriesSplit(5)])
+def test_an_unusual_first_fold_prunes_nothing(noisy, cv):
+    X, y = noisy(900)
+    order = np.argsort(y, kind="stable") if isinstance(cv, KFold) else np.arange(len(y))
+    model = RampSVCCV(Cs=[0.001, 1], gammas=3, mus=HINGE, cv=cv).fit(X[order], y[order])
+    assert model.cv_results_["n_folds"].min() >= 4
+
+
+def test_near_copies_in_a_group_are_not_independent_evidence(noisy):
+    X, y = noisy(200)
+    groups = np.repeat(np.arange(200), 4)
+    X_many = X[groups] + 1e-6 * np.random.default_rng(0).normal(size=(800, 5))
+    options = {"gammas": [0.2], "mus": [math.inf, 0.8]}
+    once = RampSVCCV(Cs=[1], **options).fit(X, y).comparison_
+    many = RampSVCCV(Cs=[0.25], **options).fit(X_many, y[groups], groups=groups).comparison_
+    assert many.standard_error == pytest.approx(once.standard_error, rel=0.35)
 
 
 def test_the_final_model_is_a_plain_fit_at_the_best_setting(noisy):
@@ -251,7 +270,7 @@ def test_a_dask_cluster_does_the_work_and_changes_nothing(noisy):
     options = {"Cs": [0.3, 3], "gammas": 3, "mus": HINGE, "cv": 3}
     local = RampSVCCV(**options).fit(X, y)
     cluster = distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with (
         cluster,

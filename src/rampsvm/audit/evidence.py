@@ -112,4 +112,4 @@ def _pool(training: TrainingSet) -> Mask:
     order = np.argsort(training.label, kind="stable")
     place = np.empty(len(order))
     place[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.asarray(place < allowed[training.label])[entry_of_rows(training)]  # type: ignore[no-any-return]
+    return np.asarray(place < allowed[training.label])[entry_of_rows(training)]

@@ -11,6 +11,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import BACKENDS, get_active_backend
 
@@ -25,6 +26,7 @@ from rampsvm.solvers.engines import Engines
 
 _HOPELESS = 1.5  # standard errors behind the leader at which a candidate is dropped
 _DOWNHILL = 1.5  # and at which those further in the same direction are not tried
+_ALIKE = 0.15
 _BATCH = 3
 _LOCAL_BACKENDS = tuple(BACKENDS[name] for name in ("loky", "threading", "sequential"))
 
@@ -40,7 +42,20 @@ class Course:
     deadline: float  # by the wall clock, which machines have in common
 
     def __sizeof__(self) -> int:
-        return 1 << 30  # Dask sends a large argument to each worker once, not with every task
+        """Roughly. Dask sends a large argument to each worker once, not with every task."""
+        return 8 * (getattr(self.plan.training.X, "size", 0) + 16 * len(self.plan.training.labels))
+
+    def folds_to_trust(self) -> int:
+        """How many of the first folds are like the whole, in their classes and their size.
+
+        Stratified folds need one. A splitter for time series or sorted rows needs more.
+        """
+        labels, n_classes = self.plan.training.labels, len(self.plan.training.classes)
+        tested = np.cumsum([np.bincount(labels[f.test], None, n_classes) for f in self.folds], 0)
+        mixes = tested / tested.sum(axis=1, keepdims=True)
+        sizes = np.cumsum([len(fold.train) for fold in self.folds]) / np.arange(1, len(mixes) + 1)
+        unlike = np.maximum(np.abs(mixes - mixes[-1]).sum(axis=1) / 2, 1 - sizes / sizes[-1])
+        return 1 + int((unlike <= _ALIKE).argmax())
 
 
 class Trial(NamedTuple):
@@ -124,16 +139,16 @@ class Race:
     def run(self, prune: bool) -> list[Candidate]:
         """The candidates that went furthest; none if time ran out before any was marked."""
         n_folds, field = len(self._course.folds), self._grid
-        if prune:
+        done = self._course.folds_to_trust() if prune else n_folds
+        if prune and done == 1:
             self._explore()
-        for fold in range(int(prune), n_folds):
-            field = [candidate for candidate in field if len(candidate.marks) == fold]
-            if prune:
-                field = self._contenders(field, fold / n_folds)
-            if len(field) <= 2 or not prune:
-                self._hold(field, range(fold, n_folds))
-                break
-            self._hold(field, [fold])
+        else:
+            self._hold(field, range(done))
+        while done < n_folds:
+            field = self._contenders([c for c in field if len(c.marks) == done], done / n_folds)
+            until = n_folds if len(field) <= 2 else min(max(done + 1, done * 3 // 2), n_folds)
+            self._hold(field, range(done, until))
+            done = until
         most = max(len(candidate.marks) for candidate in self._grid)
         return [candidate for candidate in self._grid if len(candidate.marks) == most > 0]
 

@@ -35,22 +35,23 @@ class Examiner(ABC):
     def mark(self, model: FoldModel) -> Mark: ...
 
 
-def examiner_for(scoring: Any, plan: Plan, fold: Fold) -> Examiner:
+def examiner_for(scoring: Any, plan: Plan, fold: Fold, groups: Indices | None) -> Examiner:
     """`scoring` is one of `BY_ROW`, or a scikit-learn scorer."""
     if scoring in BY_ROW:
-        return _Accuracy(plan, fold, balanced=scoring == "balanced_accuracy")
-    return _Scorer(scoring, plan, fold)
+        return _Accuracy(plan, fold, groups, balanced=scoring == "balanced_accuracy")
+    return _Scorer(scoring, plan, fold, independent=groups is None)
 
 
 class _Accuracy(Examiner):
-    """The pieces are the distinct points, since copies are not independent evidence."""
+    """The pieces are the groups or the distinct points, whose rows are not independent."""
 
-    def __init__(self, plan: Plan, fold: Fold, balanced: bool) -> None:
+    def __init__(self, plan: Plan, fold: Fold, groups: Indices | None, balanced: bool) -> None:
         self._labels = plan.training.labels[fold.test]
         weights = plan.training.sample_weight[fold.test]
         if balanced:
             weights = weights / np.bincount(self._labels, weights)[self._labels]
-        self._piece = plan.distinct(fold.test)[1]
+        units = plan.point if groups is None else groups
+        self._piece = np.unique(units[fold.test], return_inverse=True)[1]
         totals = np.bincount(self._piece, weights)
         self._weights, self._totals = weights, totals
         self.shares = totals / totals.sum()
@@ -61,14 +62,14 @@ class _Accuracy(Examiner):
 
 
 class _Scorer(Examiner):
-    def __init__(self, scorer: Any, plan: Plan, fold: Fold) -> None:
+    def __init__(self, scorer: Any, plan: Plan, fold: Fold, independent: bool) -> None:
         self._scorer, self._plan, self._test = scorer, plan, fold.test
         training = plan.training
         labels = training.labels[fold.test]
         self._weighted = bool((training.sample_weight != 1).any()) and takes_weights(scorer)
         self._order = np.lexsort((plan.point[fold.test], labels))
         fewest = np.bincount(labels, minlength=len(training.classes))[plan.class_weight > 0].min()
-        sliced = len(labels) >= _N_SLICES * _LEAST_SLICE and fewest >= 2 * _N_SLICES
+        sliced = independent and len(labels) >= _N_SLICES * _LEAST_SLICE and fewest >= 2 * _N_SLICES
         self._slices = [self._order[k::_N_SLICES] for k in range(_N_SLICES if sliced else 0)]
         self.shares = np.full(_N_SLICES, 1 / _N_SLICES) if sliced else np.ones(1)
         self._parts = [self._part(rows) for rows in (np.arange(len(labels)), *self._slices)]

@@ -99,12 +99,13 @@ def _is_common(training: TrainingSet, point: Indices) -> Mask:
     """By member, whether its features are a combination of categories that new rows will repeat."""
     counts = np.bincount(point, training.sample_weight[training.members])
     common = (counts >= max(_COMMON_COUNT, _COMMON_SHARE * counts.sum())) & (counts % 1 == 0)
+    X: Any = training.X
     if not (sp.issparse(training.X) or isinstance(training.X, np.ndarray)):
         common[:] = False  # objects that only a kernel function understands
     elif common.any():
         firsts = np.searchsorted(point, common.nonzero()[0])
-        X = training.X[training.members[firsts]]
-        if sp.issparse(X):
+        X = X[training.members[firsts]]
+        if sp.issparse(training.X):
             X = X[:, np.unique(X.indices)].toarray()
         columns = np.sort(np.reshape(X, (len(firsts), -1)), axis=0)
         common &= (columns[1:] != columns[:-1]).sum(axis=0).max(initial=0) < _FEW_VALUES

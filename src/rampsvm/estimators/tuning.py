@@ -21,6 +21,7 @@ from rampsvm.estimators.scoring import BY_ROW, examiner_for, warn_if_unweighted
 from rampsvm.estimators.selection import Candidate, LossComparison, choose, tabulate
 from rampsvm.estimators.splitting import Fold, check_groups, deal_folds, folds_from_splitter
 from rampsvm.estimators.training import TrainingSet
+from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
@@ -131,8 +132,9 @@ class RampSVCCV(RampSVC):
                 if name == "_predictor" or name.endswith("_"):
                     delattr(self, name)
             training = self._training_set(X, y, sample_weight)
-            folds = self._folds(training, groups)
-            self._search(training, folds, started)
+            codes = check_groups(groups, len(training.labels))
+            folds = self._folds(training, groups, codes)
+            self._search(self._course(training, folds, codes, started))
             if self.refit:
                 self._refit(training, folds, started)
         except BaseException:
@@ -142,8 +144,7 @@ class RampSVCCV(RampSVC):
             self.best_estimator_._warn()
         return self
 
-    def _folds(self, training: TrainingSet, groups: Any) -> list[Fold]:
-        codes = check_groups(groups, len(training.labels))
+    def _folds(self, training: TrainingSet, groups: Any, codes: Indices | None) -> list[Fold]:
         if not (self.cv is None or isinstance(self.cv, Integral)):
             return folds_from_splitter(self.cv, training, groups)
         return deal_folds(
@@ -154,7 +155,8 @@ class RampSVCCV(RampSVC):
             every_class=self.scoring not in (None, "accuracy"),
         )
 
-    def _search(self, training: TrainingSet, folds: Sequence[Fold], started: float) -> None:
+    def _search(self, course: Course) -> None:
+        training, folds = course.plan.training, course.folds
         grid = make_grid(
             training,
             kernel=self.kernel,
@@ -163,7 +165,6 @@ class RampSVCCV(RampSVC):
             gammas=self.gammas,
             mus=self.mus,
         )
-        course = self._course(training, folds, started)
         n_trials = len(folds) * len({candidate.gamma for candidate in grid})
         with (
             progress_bar(bool(self.verbose), type(self).__name__, n_trials, self.tol) as bar,
@@ -183,7 +184,9 @@ class RampSVCCV(RampSVC):
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         self.comparison_ = LossComparison.of(grid, finalists, race.shares)
 
-    def _course(self, training: TrainingSet, folds: Sequence[Fold], started: float) -> Course:
+    def _course(
+        self, training: TrainingSet, folds: Sequence[Fold], groups: Indices | None, started: float
+    ) -> Course:
         plan = Plan.of(self, training, _LOOSENESS)
         scoring = self.scoring if self.scoring in BY_ROW else get_scorer(self.scoring)
         warn_if_unweighted(scoring, training.sample_weight)
@@ -193,7 +196,7 @@ class RampSVCCV(RampSVC):
         return Course(
             plan=plan,
             folds=folds,
-            examiners=[examiner_for(scoring, plan, fold) for fold in folds],
+            examiners=[examiner_for(scoring, plan, fold, groups) for fold in folds],
             engine_options={name: getattr(engines, name) for name in names},
             deadline=started + allowed * (_SEARCH_SHARE if self.refit else 1),
         )
