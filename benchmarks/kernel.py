@@ -4,6 +4,7 @@ python -m benchmarks.kernel [core | small | large | ramp] [--only TEXT]
 """
 
 import argparse
+import re
 import statistics
 
 import numpy as np
@@ -55,10 +56,12 @@ def main():
     parser.add_argument(
         "suite", nargs="?", default="core", choices=["core", "small", "large", "ramp"]
     )
-    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--only", default="", help="run the cases whose name matches this pattern")
     arguments = parser.parse_args()
     chosen = [
-        case for case in getattr(cases, arguments.suite.upper()) if arguments.only in case.name
+        case
+        for case in getattr(cases, arguments.suite.upper())
+        if re.search(arguments.only, case.name)
     ]
     columns = ["Case", "Rows × columns", "Faster peer", "Peer s", "Our s", "Fit ×"]
     if arguments.suite == "ramp":

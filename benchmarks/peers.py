@@ -64,9 +64,9 @@ def _run(pipe, name, model, X, y):
 
 def as_sklearn(model, X, y, options):
     """Our solution inside a scikit-learn model, to time its predictions without its slow fit."""
-    one_of_each = np.unique(y, return_index=True)[1]
-    plain = SklearnSVC(**options).fit(X[one_of_each], y[one_of_each])
-    sign = -1 if len(one_of_each) == 2 else 1
+    each_class = np.unique(y, return_index=True)[1].repeat(3)
+    plain = SklearnSVC(**options).fit(X[each_class], y[each_class])
+    sign = -1 if len(plain.classes_) == 2 else 1
     plain.support_, plain._n_support = model.support_, model.n_support_
     plain.support_vectors_ = model.support_vectors_.astype(np.float64)
     plain._dual_coef_, plain._intercept_ = sign * model.dual_coef_, sign * model.intercept_

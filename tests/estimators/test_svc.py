@@ -138,6 +138,17 @@ def test_decomposition_honours_the_tolerance(n_columns, options, tol):
     )
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_start_from_a_sample_ends_at_the_same_optimum(weighted):
+    rng = np.random.default_rng(0)
+    y = (rng.random(10_000) < 0.3).astype(int)
+    X = rng.normal(size=(10_000, 3)) + y[:, None]
+    weights = rng.choice([0, 1, 4], len(y)) if weighted else None
+    started, plain = (SVC(shrinking=on).fit(X, y, weights) for on in (True, False))
+    assert started.certificate_.objective == pytest.approx(plain.certificate_.objective, rel=1e-5)
+    np.testing.assert_allclose(started.decision_function(X), plain.decision_function(X), atol=5e-3)
+
+
 def test_wide_sparse_rows_stay_sparse():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=2500)

@@ -60,7 +60,7 @@ class TrainingSet:
             if not new_point[firsts].all():
                 self.point = np.cumsum(new_point[firsts])
 
-        self.class_totals: Floats = np.bincount(self.label, self.count, len(classes))
+        self.class_totals = np.bincount(self.label, self.count, len(classes)).astype(np.float64)
         self.class_weight = resolve_class_weight(class_weight, classes, self.class_totals)
         if self.starts is not None:
             self.heaviest = heaviest * self.class_weight[self.label]  # of each entry's members
@@ -71,7 +71,7 @@ class TrainingSet:
         variance = 1.0 if gamma == "auto" else weighted_variance(self.X, self.row, self.count)
         if not variance < np.inf:
             raise ValueError("The features are too large for float64; scale them.")
-        return 1.0 / (self.X.shape[1] * variance) if variance > 1e-300 else 1.0  # type: ignore[no-any-return]
+        return 1.0 / (self.X.shape[1] * variance) if variance > 1e-300 else 1.0
 
     @cached_property
     def _entries_by_class(self) -> list[Indices]:

@@ -38,7 +38,7 @@ def class_scores(scores: Floats, n_classes: int) -> Floats:
 def winners(scores: Floats, n_classes: int, multi_class: str) -> Indices:
     """As in LIBSVM, a tie in votes goes to the first class."""
     if n_classes == 2:
-        return (scores[0] >= 0).astype(np.intp)
+        return np.asarray(scores[0] >= 0, np.intp)
     if multi_class == "ovr":
         return np.asarray(scores.argmax(axis=0))
     return np.asarray(_votes(scores > 0, scores <= 0, n_classes).argmax(axis=0))

@@ -72,7 +72,7 @@ class Expansion:
         """By output and row. With `roughly`, float32 may be used; its error then comes too."""
         shape, n_rows = self.points.shape, X.shape[0]
         query, everyone = self.space.embed(X), np.arange(n_rows)
-        if n_rows < _FEW_ROWS:
+        if n_rows < _FEW_ROWS and not self.space.sparse:
             sources = query.as_sources(everyone, np.float64, shape)
             values = self._as_targets.values_with(sources, n_rows, Workers())
             return combine(values, self.weights, *self.groups), None

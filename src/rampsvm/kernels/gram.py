@@ -17,6 +17,7 @@ from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
 from rampsvm.runtime.threads import Workers
 
 _WORTH_A_THREAD = 4e5  # cycles
+_WORTH_MIRRORING = 10  # cycles per value, above which copying half a matrix beats evaluating it
 _LONGEST_CALL = 3e8  # cycles; Ctrl-C waits for one call
 _PACKED_VALUES = 1 << 22  # the most that a one-off product packs at a time
 NO_SLOTS = np.empty(0, np.intp)
@@ -200,10 +201,19 @@ class FormulaGram(Gram):
         self._remembered = self.whole(rows, workers if worth_starting_threads else Workers()), place
 
     def whole(self, rows: Indices, workers: Workers) -> Reals:
-        if self._remembered is None:
+        if self._remembered is not None:
+            matrix, place = self._remembered
+            return square_piece(matrix, place[rows])
+        if self.cycles < _WORTH_MIRRORING or len(rows) < 256:
             return self.targets(rows, np.float64).values(rows, workers)
-        matrix, place = self._remembered
-        return square_piece(matrix, place[rows])
+        matrix = np.zeros((len(rows), padded(len(rows), np.float64)))
+        step = padded(len(rows) // 8, np.float64)
+        for start in range(0, len(rows), step):
+            strip = rows[start : start + step]
+            values = self.targets(strip, np.float64).values(rows[start:], workers)[:, : len(strip)]
+            matrix[start:, start : start + len(strip)] = values
+            matrix[start : start + len(strip), start : len(rows)] = values.T
+        return matrix
 
     def block(self, rows: Indices, workers: Workers) -> Block:
         if not self.row_by_row or len(rows) < 256:

@@ -89,7 +89,7 @@ class Points(ABC):
             size = (self.squared_length + abs(space.constant)) ** space.degree
             return np.asarray(np.sqrt(max(space.degree, 1) * size))
         if self.shape == tiles.DISTANCE:
-            return np.sqrt(1 + 4 * np.sqrt(self.squared_length))
+            return np.asarray(np.sqrt(1 + 4 * np.sqrt(self.squared_length)))
         return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
 
     @cached_property

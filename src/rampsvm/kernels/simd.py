@@ -52,7 +52,7 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))  # type: ignore[no-untyped-call]
 
 
 def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -141,7 +141,7 @@ def _define_operator(symbol: Callable[[Any, Any], Any], instruction: str) -> Non
         return getattr(builder, instruction)(*_operands(context, builder, signature, values))
 
     for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(symbol, *kinds)(emit)  # type: ignore[no-untyped-call]
+        lower_builtin(symbol, *kinds)(emit)
 
 
 _define_operator(operator.add, "fadd")

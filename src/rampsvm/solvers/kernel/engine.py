@@ -12,6 +12,7 @@ from rampsvm.kernels.gram import Gram, Panels, Targets
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.solvers.kernel import coarse
 from rampsvm.solvers.kernel.dual import DualSolver, Headway
 from rampsvm.solvers.kernel.loops import (
     choose_working_set,
@@ -95,15 +96,15 @@ class KernelSolver(DualSolver):
     def _minimise(self, tol: float) -> Stop | None:
         rows, cost = self.rows, self.rows.cost
         self._choose_precision(cost)
+        if len(cost) >= coarse.FEWEST_ROWS and self.mu == math.inf and not rows.alpha.any():
+            self._start_coarsely(cost)
         pull, beta, low, high, feasible = to_box(
             rows.sign, cost, rows.alpha, rows.score, self.intercept
         )
         if not feasible:
             start = beta.copy()
             make_feasible(beta, pull, low, high)
-            moved = (beta != start).nonzero()[0]
-            change = (beta - start)[moved]
-            pull -= self._all_targets().product(rows.index[moved], change, self.workers)
+            pull -= _product(self._all_targets(), rows, beta - start, self.workers)
 
         reach = _FIRST_REACH
         for attempt in count(1):
@@ -129,6 +130,34 @@ class KernelSolver(DualSolver):
             reach = min(reach, 0.0) - 0.5
         self._settle(pull, beta, top, bottom)
         return stop
+
+    def _start_coarsely(self, cost: Floats) -> None:
+        """Guess from a sample, and settle the rows near the margin; or leave the rows be."""
+        if not self.shrinking or self.gram.cycles > WORTH_CACHING or cost.max() == math.inf:
+            return
+        rows, sample = self.rows, self._solver_for(coarse.sample_of(self.rows, cost))
+        finished = sample.solve(coarse.ROUGH)
+        self.n_iter = sample.n_iter
+        if not (finished and coarse.overlaps(sample.rows)):
+            return
+        sums = _product(
+            self._all_targets(), sample.rows, sample.rows.sign * sample.rows.alpha, self.workers
+        )
+        beta, near = coarse.guess(1 - rows.sign * (sums + sample.intercept), rows.sign, cost)
+        if len(near) < 64 or abs(beta.sum()) > 1e-12 * np.abs(beta).sum():
+            return
+        band = self._solver_for(Rows(rows.X, rows.index[near], rows.sign[near], cost[near]))
+        pull = band.rows.sign - _product(band._all_targets(), rows, beta, self.workers)
+        bound, moving = (rows.sign * cost)[near], beta[near]
+        low, high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
+        band._descend(pull, moving, low, high, coarse.ROUGH, _FIRST_REACH)
+        beta[near], self.n_iter, self._n_free = moving, band.n_iter, band._n_free
+        self.start_from(np.abs(beta), 0.0)
+
+    def _solver_for(self, rows: Rows) -> "KernelSolver":
+        solver = KernelSolver(rows, self.gram, self.clock, self.workers, self.max_iter)
+        solver.n_iter = self.n_iter
+        return solver
 
     def _descend(
         self, pull: Floats, all_beta: Floats, low: Floats, high: Floats, tol: float, reach: float
@@ -220,3 +249,8 @@ class KernelSolver(DualSolver):
     def _use_float64(self) -> None:
         self._dtype, self._everyone = np.float64, None
         self._evaluation = Evaluation(self.gram, self.rows.index, self.workers)
+
+
+def _product(targets: Targets, rows: Rows, weights: Floats, workers: Workers) -> Floats:
+    sources = weights.nonzero()[0]
+    return targets.product(rows.index[sources], weights[sources], workers)
