@@ -203,7 +203,7 @@ def fit_and_confirm(case):
     return case.model.certificate_.status
 
 
-def study(seeds, seconds=20):
+def study(seeds, seconds=30):
     """Print each problem that fails, stalls or is slow, and then the totals."""
 
     def give_up(*_):

@@ -81,6 +81,7 @@ def _recipes():
         ),
         "ramp-linear": ("RampSVC", {"kernel": "linear", "multi_class": "ovr"}, X, words[y]),
         "ramp-calibrated": ("RampSVC", {"probability": True}, X, y),
+        "ramp-low-rank": ("RampSVC", {"n_components": 12}, X, y),
         "max-margin": ("MaxMarginClassifier", {"budget_per_row": 0.4}, X2, y2),
         "tuned": ("RampSVCCV", {"Cs": [1, 10], "gammas": [0.1], "cv": 3}, X, y),
         "table": ("TableClassifier", by_hand | {"costs": costs}, *table_with_text_and_dates()),

@@ -19,6 +19,14 @@ def paths(tmp_path):
     return [tmp_path / name for name in ("a.csv", "b.tar.gz", "c.html")]
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts background jobs with it ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 def contents(folder):
     return {path.name: path.read_text() for path in folder.iterdir()}
 

@@ -165,6 +165,16 @@ def test_libsvm_leaves_out_a_calibration_only_when_asked(tmp_path):
     assert_array_equal(votes, SVC().fit(X, y).predict(NEW_ROWS))
 
 
+@needs_libsvm
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:.*constant classifier", "error::RuntimeWarning")
+def test_a_model_without_support_vectors_is_exported(n_classes, tmp_path):
+    model = RampSVC(mu=0.1, C=1e-6).fit(*blobs(n_classes))
+    assert not len(model.support_)
+    assert_array_equal(svm_predict(model, NEW_ROWS, tmp_path), model.predict(NEW_ROWS))
+    assert_onnx_agrees(model, NEW_ROWS, tmp_path)
+
+
 def dot(X, Z):
     return X @ Z.T
 

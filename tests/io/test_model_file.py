@@ -133,6 +133,14 @@ def test_what_the_file_cannot_hold_is_named_and_the_earlier_file_stays(model, fa
     assert path.read_text() == "earlier"
 
 
+def test_a_file_that_would_not_open_is_not_left(path):
+    model = SVC().fit(*blobs(2))
+    model.intercept_[0] = np.nan
+    with pytest.raises(ValueError, match=r"Cannot save.*intercept"):
+        save(model, path)
+    assert not list(path.parent.iterdir())
+
+
 def test_an_unfitted_model_is_refused(path):
     with pytest.raises(NotFittedError):
         save(SVC(), path)

@@ -162,6 +162,7 @@ def test_row_numbers_are_the_callers_despite_zero_weights(make):
 def test_a_weight_of_k_is_k_copies(make, class_weight):
     rng = np.random.default_rng(0)
     weights = rng.integers(0, 4, len(LABELS))
+    weights[:5] = 20
     copies = rng.permutation(np.repeat(np.arange(len(LABELS)), weights))
     weighted = make(class_weight=class_weight).fit(NOISY, LABELS, weights)
     copied = make(class_weight=class_weight).fit(NOISY[copies], LABELS[copies])

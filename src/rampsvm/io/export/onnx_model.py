@@ -107,7 +107,7 @@ def _kernel_values(graph: "Graph", X: str, predictor: Predictor) -> str:
     )
     gamma = float(kernel.gamma)
     if kernel.function == "rbf":
-        centre = np.median(Z, axis=0)  # so that an offset costs no digits
+        centre = np.median(Z, axis=0) if len(Z) else 0.0  # so that an offset costs no digits
         X, Z = graph.Sub(X, centre), Z - centre
         lengths = graph.Add(graph.ReduceSum(graph.Mul(X, X), [1]), (Z * Z).sum(axis=1))
         distances = graph.Max(graph.Sub(lengths, graph.MatMul(X, 2 * Z.T)), 0.0)

@@ -1,5 +1,7 @@
 """Save and load models. docs/model-file.md defines the format."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rampsvm.io.atomic import AnyPath, replacing
@@ -18,8 +20,11 @@ def save(model: Any, path: AnyPath, *, keep_support_vectors: bool = False) -> No
     """
     writer = Writer(keep_support_vectors)
     document = writer.write_model(model)
-    with replacing(path) as draft:
+    with replacing(path) as draft, _explained(f"Cannot save {path}"):
         archive.write(draft, document, writer.chunks)
+        del document
+        if draft.is_file():  # what would not open must not replace what does
+            _read(draft)
 
 
 def load(path: AnyPath) -> Any:
@@ -27,12 +32,22 @@ def load(path: AnyPath) -> Any:
 
     Raises `ModelFileError`, a `ValueError`, if it is damaged, too large or from a newer release.
     """
+    with _explained(f"Cannot load {path}"):
+        return _read(path)
+
+
+def _read(path: AnyPath) -> Any:
+    document, arrays = archive.read(path)
+    return Reader(arrays).read_model(document)
+
+
+@contextmanager
+def _explained(failure: str) -> Iterator[None]:
     try:
-        document, arrays = archive.read(path)
-        return Reader(arrays).read_model(document)
+        yield
     except ModelFileError as error:
-        raise ModelFileError(f"Cannot load {path}: {error}.") from None
+        raise ModelFileError(f"{failure}: {error}.") from None
     except RecursionError:
-        raise ModelFileError(f"Cannot load {path}: it is damaged (nested too deeply).") from None
+        raise ModelFileError(f"{failure}: it is damaged (nested too deeply).") from None
     except MemoryError:
-        raise ModelFileError(f"Cannot load {path}: it is too large for the free memory.") from None
+        raise ModelFileError(f"{failure}: it is too large for the free memory.") from None
