@@ -261,7 +261,11 @@ def test_a_mishap_while_writing_keeps_the_earlier_outputs(run, monkeypatch, mish
         mishap()
 
     monkeypatch.setattr(Path, "write_bytes", write_half)
-    run(*REFIT, "--drop", "sepal,petal", status=status)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # background shells ignore it
+    try:
+        run(*REFIT, "--drop", "sepal,petal", status=status)
+    finally:
+        signal.signal(signal.SIGINT, usual)
     assert contents("out") == before
 
 

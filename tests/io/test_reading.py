@@ -150,6 +150,13 @@ def test_rows_are_numbered_as_in_a_spreadsheet(tmp_path):
     assert frame.index.tolist() == [4, 6, 7]
 
 
+def test_what_is_passed_over_is_told(tmp_path):
+    content = "Title,,\n,,\nx,y,z\n1,2,a\n,,\n\n3,4\n5,6,a\n7,9,a\nTotal,21,\n,,\n"
+    batch, source = read(tmp_path, content)
+    assert batch.X.index.tolist() == [4, 7, 8, 9]
+    assert [note.split(": ")[1] for note in source.notes] == [f"row {n}." for n in (1, 10, 7, 5)]
+
+
 def test_first_accent_far_down(tmp_path):
     content = "x,y\n" + "1,plain\n" * 30_000 + "2,é\n"
     for encoding in ("cp1252", "utf-8"):

@@ -32,7 +32,8 @@ def read_rows(rows: Iterator[Row], options: ReadOptions, source: Source, *, doub
 
     `doubted` holds the marks that, in a number like 1,234, need proof from another cell.
     """
-    rows = (row for row in rows if "".join(row[1]).strip())
+    gaps: list[int] = []
+    rows = _without_blanks(rows, gaps)
     sample = [(n, [cell.strip() for cell in cells]) for n, cells in islice(rows, _SAMPLE_ROWS)]
     if not sample:
         raise ValueError("The file is empty.")
@@ -51,7 +52,25 @@ def read_rows(rows: Iterator[Row], options: ReadOptions, source: Source, *, doub
     if decimal == ",":
         source.traits.append("decimal commas")
     body = _body(chain(sample[start:], rows), len(names), header, sample[start:-1], source.notes)
-    source.batches = to_batches(body, names, decimal)
+
+    def batches() -> Iterator[Batch]:
+        yield from to_batches(body, names, decimal)
+        if among_data := [number for number in gaps if number > sample[start][0]]:
+            source.notes.append(f"Passed over, with every cell empty: {_name_rows(among_data)}.")
+
+    source.batches = batches()
+
+
+def _without_blanks(rows: Iterator[Row], gaps: list[int]) -> Iterator[Row]:
+    """`gaps` gathers the rows of empty cells that have other rows below them."""
+    empty: list[int] = []
+    for row in rows:
+        if "".join(row[1]).strip():
+            gaps += empty
+            empty.clear()
+            yield row
+        elif len(row[1]) > 1:
+            empty.append(row[0])
 
 
 def to_batches(rows: Iterator[Row], names: Sequence[str], decimal: str) -> Iterator[Batch]:

@@ -40,7 +40,8 @@ def render_suspects(suspects: pd.DataFrame, data: Batch, shown: Collection[str |
     if isinstance(data.X, pd.DataFrame):
         names = [name for name in data.X.columns if name not in shown][:_MOST_CELLS]
         own = data.X.loc[suspects.index, names].reset_index(drop=True)
-    table = pd.concat([table, own], axis=1).astype(object).fillna("")
+    table = pd.concat([table, own], axis=1).astype(object)
+    table = table.where(table.notna(), "")
     checks = _checks(data, list(suspects.index))
     text = io.StringIO()
     # With every cell quoted, no choice of delimiter can split a formula out of one.

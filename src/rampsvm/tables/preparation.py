@@ -64,7 +64,7 @@ def prepare(
         kept, relabelled, dropped = (int(review.marked(word).sum()) for word in DECISIONS)
         notes.append(
             f"Review: {kept:,} kept, {relabelled:,} relabelled and {dropped:,} dropped. Scores "
-            "still count every row by its original label, so that the review cannot flatter them."
+            "still count every row by its original label, so that dropping hard rows gains nothing."
         )
     weight_cells = _side_column(table, roles.weight, weights, "sample_weight")
     group_cells = _side_column(table, roles.group, groups, "groups")
