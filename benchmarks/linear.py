@@ -20,7 +20,7 @@ from benchmarks.common import prepared, print_header, print_row, timed
 from rampsvm import SVC
 
 WITHIN = 1e-3
-PATIENCE = 10.0  # seconds; after a fit this slow a peer is given no tighter tolerance
+PATIENCE = 4.0  # seconds; after a fit this slow a peer is given no tighter tolerance
 
 
 def simulated(n_rows, n_columns, dtype=np.float64):

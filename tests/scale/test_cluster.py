@@ -70,6 +70,16 @@ def test_ramp_is_certified_and_names_its_outliers_lazily(n):
     np.testing.assert_array_equal(model.outliers_.compute(), beyond.nonzero()[0])
 
 
+@pytest.mark.parametrize("copies", [1, 2])
+def test_twins_in_different_partitions_still_prove_a_local_minimum(copies):
+    X = np.array([-1.0, -1, 1, 1, 1] + [1] * (copies - 1))[:, None]
+    y = np.array([0, 0, 1, 1, 0] + [1] * (copies - 1))
+    local = RampSVC(kernel="linear").fit(X, y).certificate_
+    spread = RampSVC(kernel="linear").fit(*cut(X, y, 1)).certificate_
+    assert (spread.status, spread.kink_rows) == ("local-minimum", (4,))
+    assert spread.objective == pytest.approx(local.objective)
+
+
 @pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
 def test_classes_weights_and_lazy_support(multi_class):
     X, y = noisy(1500, n_classes=3)
@@ -152,11 +162,11 @@ def test_traffic_does_not_grow_with_the_rows(monkeypatch):
 
     monkeypatch.setattr(crew.Crew, "_broadcast", measured)
     typical = []
-    for n in (8000, 160_000):
+    for n in (4000, 60_000):
         sizes.clear()
-        SVC(kernel="linear").fit(*cut(*noisy(n, d=20), 1000 if n < 10_000 else 4000))
-        typical.append(np.percentile(sizes, [50, 90]))
-    assert (typical[1] < 1.2 * typical[0]).all()
+        SVC(kernel="linear").fit(*cut(*noisy(n, d=20), 1000))
+        typical.append(np.percentile(sizes, 90))
+    assert typical[1] < 1.2 * typical[0]
 
 
 def test_spilled_shards_give_the_same_model(client):

@@ -11,6 +11,7 @@ from rampsvm.kernels.nystrom import Landmarks
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.solvers.distributed import twins
 from rampsvm.solvers.distributed.crew import Crew
 from rampsvm.solvers.distributed.worker import Order
 from rampsvm.solvers.linear import block, spread
@@ -55,6 +56,7 @@ _SUMMED: list[Callable[..., Any]] = [
     block.select,
     descent.place,
     descent._sort_rows,
+    twins.weigh_points,
     _band_bytes,
     *spread.SUMMED,
 ]
@@ -88,7 +90,13 @@ class DistributedSolver(NewtonSolver):
         return self._crew.ask(message)
 
     def examine(self, tol: float) -> Evidence:
-        return _merge_evidence(self.each(Rows.examine, self.mu, tol))
+        evidence = _merge_evidence(self.each(Rows.examine, self.mu, tol))
+        # At a rough solution the band about the kink is wide, and holds rows that are not on it.
+        if self.mu == 2 and evidence.residual < 1e-6:
+            places = evidence.near_kink.searchsorted(rows := evidence.unexplained_kink_rows)
+            if len(rows):
+                evidence.kink_is_convex[places] = twins.outweighed(self, rows)
+        return evidence
 
     def certify(self, tol: float) -> Certificate:
         return replace(super().certify(tol), approximate=self._approximate)
