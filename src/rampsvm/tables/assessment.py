@@ -23,6 +23,7 @@ from rampsvm.tables.wording import counted
 _FOLDS = 5
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
+_MOST_PAIRS = 2500  # of classes, over all the folds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +133,8 @@ def _splits(examples: Examples, n_classes: int, effort: float, seed: int) -> lis
         others = np.delete(np.where(examples.emphasis > 0, examples.labels, -1), fold.test)
         if len(fold.test) and len(np.unique(others[others >= 0])) > 1:
             folds.append(np.sort(fold.test))
-    return folds[: math.ceil(_ENOUGH_ROWS * effort * n_folds / len(examples))]
+    enough = min(_ENOUGH_ROWS * n_folds / len(examples), _MOST_PAIRS / math.comb(n_classes, 2))
+    return folds[: math.ceil(enough * effort)]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.tables.examples import Examples
 
 _TUNING_ROWS = 6000
+_TUNING_CLASSES = 15  # the work grows with the pairs of classes, and all pairs share the settings
 _SCORERS = {"f1": "f1_macro", "balanced_accuracy": "balanced_accuracy"}
 
 
@@ -85,6 +86,10 @@ class Search:
 
     def tune(self, examples: Examples, budget: Budget) -> Tuning:
         examples = examples.trainable()
+        sizes = np.bincount(examples.labels)
+        if len(sizes) > 2 * _TUNING_CLASSES:
+            largest = np.argsort(-sizes, kind="stable")[:_TUNING_CLASSES]
+            examples = examples[np.isin(examples.labels, largest)]
         examples = examples[sample_by_class(examples.labels, self.tuning_rows, self.seed)]
         has_gamma = self.options["kernel"] != "linear"
         by_hand = None not in (self.C, self.mu) and (self.gamma is not None or not has_gamma)
