@@ -1,6 +1,6 @@
 """`find_label_issues` against cleanlab, on flipped labels and on natural errors.
 
-python -m benchmarks.label_issues [flips] [natural]
+python -m benchmarks.label_issues [flips] [natural] [stability]
 
 For each figure of each row, cleanlab gets the best of its models and of two ranking rules.
 """
@@ -143,9 +143,20 @@ def natural():
     print_figures("news20", *compare(X, tf_idf(X), y, truth, models))
 
 
+def stability():
+    print_header("Data", "Of the top 100 rows, shared by two seeds")
+    for name, rows in SETS.items():
+        X, truth = prepared(name, rows)
+        y = flipped(truth, 0.1)
+        first, second = (find_label_issues(X, y, random_state=s).ranking[:100] for s in (1, 2))
+        print_row(name, len(np.intersect1d(first, second)))
+
+
+PARTS = {"flips": flips, "natural": natural, "stability": stability}
+
 if __name__ == "__main__":
     X, y = prepared("satellite", 600)  # compile, and start the peer's worker processes
     find_label_issues(X, y)
     with_cleanlab(LOGISTIC, X, flipped(y, 0.1), y)
-    for part in sys.argv[1:] or ("flips", "natural"):
-        {"flips": flips, "natural": natural}[part]()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

@@ -19,6 +19,8 @@ SETS = {
     "heart": (None, 20, "rbf"),
     "pima": (None, 10, "rbf"),
     "australian": (None, 10, "rbf"),
+    "satellite small": (240, 20, "rbf"),
+    "music_crowd": (None, 5, "rbf"),
     "spambase": (None, 2, "rbf"),
     "magic": (12_000, 1, "rbf"),
     "a9a": (9000, 1, "rbf"),

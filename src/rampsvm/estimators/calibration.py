@@ -21,8 +21,9 @@ from rampsvm.solvers.engines import Engines
 _NEVER = -1e9  # the logit of a class that has no weight
 N_FOLDS = 5
 _LOOSENESS = 30
-_ENOUGH_ROWS = 4000  # with this many held out, and
-_ENOUGH_OF_A_CLASS = 150  # this many of each class, further folds would change nothing
+# With so many rows held out, and so many of each class, further folds would change little.
+# A row tells more where there are more classes to choose from.
+_ENOUGH_ROWS, _ENOUGH_ROWS_OF_MANY_CLASSES, _ENOUGH_OF_A_CLASS = 4000, 1600, 100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -147,8 +148,9 @@ def calibrate(
 
 def _enough(folds: Sequence[Fold], training: TrainingSet) -> Sequence[Fold]:
     """As many of the folds as a few numbers need to be estimated well."""
-    if len(training.row) <= _ENOUGH_ROWS:
+    enough = _ENOUGH_ROWS if len(training.classes) == 2 else _ENOUGH_ROWS_OF_MANY_CLASSES
+    if len(training.row) <= enough:
         return folds
     sizes = np.bincount(training.label, minlength=len(training.classes))
-    share = max(_ENOUGH_ROWS / sizes.sum(), _ENOUGH_OF_A_CLASS / sizes[sizes > 0].min())
+    share = max(enough / sizes.sum(), _ENOUGH_OF_A_CLASS / sizes[sizes > 0].min())
     return folds[: math.ceil(share * len(folds))]
