@@ -16,7 +16,7 @@ from rampsvm import SVC, RampSVC
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.linear import solver as outer_loop
-from rampsvm.solvers.linear import wide
+from rampsvm.solvers.linear import spread, wide
 from rampsvm.solvers.linear.choice import start_engine
 from rampsvm.solvers.linear.coordinate import CoordinateSolver
 from rampsvm.solvers.linear.solver import NewtonSolver
@@ -59,10 +59,13 @@ def words(n, d, seed=0):
     return X, np.where(X @ rng.normal(size=d) + 0.5 * rng.normal(size=n) > 0.3, 1.0, -1.0)
 
 
-@pytest.fixture(params=["newton", "among rows", "conjugate gradients", "coordinate"])
+@pytest.fixture(params=["newton", "in pieces", "among rows", "conjugate gradients", "coordinate"])
 def engine(request, monkeypatch):
     if request.param in ("among rows", "conjugate gradients"):
         monkeypatch.setattr(outer_loop, "MOST_FACTORED_COLUMNS", 0)
+    if request.param == "in pieces":
+        monkeypatch.setattr(outer_loop, "_MOST_IN_ONE_STEP", 0)
+        monkeypatch.setattr(spread, "_PRODUCTS_AT_A_TIME", 2e4)
     if request.param == "conjugate gradients":
         monkeypatch.setattr(wide, "MOST_FACTORED_ROWS", 0)
     kind = CoordinateSolver if request.param == "coordinate" else NewtonSolver

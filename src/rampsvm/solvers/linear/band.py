@@ -11,7 +11,7 @@ import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.jit import compiled_sums
-from rampsvm.solvers.linear.storage import Table, add_gram, add_rows, inlined, score_rows
+from rampsvm.solvers.linear.storage import Table, add_outer_products, add_rows, inlined, score_rows
 
 # The lines of `Band.rows`, then the further lines of `Band.active`.
 SIGN, COST, ALPHA, VIOLATION, ORIGIN, SCRATCH, CHANGE, TRIAL, IN_GRAM = range(9)
@@ -191,8 +191,8 @@ def review(
 
 
 @compiled_sums
-def update_gram(band: Band) -> None:
-    """Bring `gram` up to date with the free rows, from nothing where that is less work."""
+def list_gram_changes(band: Band) -> tuple[Indices, Indices]:
+    """The rows to add to `gram` and to take from it, which is emptied where that is less work."""
     size, active, listed = band.n_active[0], band.active, band.places[LISTED]
     counted, change = active[IN_GRAM], active[SCRATCH]
     n_free = n_changed = 0
@@ -205,11 +205,17 @@ def update_gram(band: Band) -> None:
     if n_changed >= n_free:
         change = counted
         band.gram.fill(0.0)
-    elif n_changed == 0:
-        return
+    count = n_added = np.uintp(0)
     for factor in (1.0, -1.0):
-        count = np.uintp(0)
-        for i in range(size):
+        n_added = count
+        for i in range(size if n_changed else 0):
             listed[count] = band.places[IN_TABLE, i]
             count += np.uintp(change[i] == factor)
-        add_gram(band.X, listed[:count], band.centre, factor, band.gram)
+    return listed[:n_added], listed[n_added:count]
+
+
+@inlined
+def update_gram(band: Band) -> None:
+    added, removed = list_gram_changes(band)
+    add_outer_products(band.X, added, band.centre, 1.0, band.gram)
+    add_outer_products(band.X, removed, band.centre, -1.0, band.gram)

@@ -20,12 +20,14 @@ from rampsvm.solvers.linear.newton import (
     new_course,
 )
 from rampsvm.solvers.linear.spread import SpreadBand
+from rampsvm.solvers.linear.storage import row_bytes
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Stop
 
 MOST_FACTORED_COLUMNS = 1500  # for more, see `wide`
 _SAMPLE_RATIO = 6
 _MOST_BANDS = 40
+_MOST_IN_ONE_STEP = 4e9  # products; longer steps are led from Python, and use the threads
 _NUMBERS_PER_CALL = 2e8  # read or multiplied between two looks at the clock
 
 
@@ -215,9 +217,9 @@ class NewtonSolver(Solver):
         return _Plan(start, typical / width, reach, max(limit, 2 * reach))
 
     def _descend(self, course: Any) -> tuple[int, Stop | None]:
-        band = (
-            self.rows.engine.band if self._width else SpreadBand(self, self._centre, has_gram=False)
-        )
+        band = self.rows.engine.band
+        if not self._width or len(band.members) * (row_bytes(band.X) / 8) ** 2 > _MOST_IN_ONE_STEP:
+            band = SpreadBand(self, self._centre, has_gram=self._width > 0)
         outcome = self._descend_on(band, course)
         self.each(block.release)
         return outcome

@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.solvers.linear import band as local
 from rampsvm.solvers.linear.block import total
 from rampsvm.solvers.linear.newton import newton_direction
+from rampsvm.solvers.linear.storage import add_outer_products
 from rampsvm.solvers.linear.wide import WideSystem, bend, list_free
 from rampsvm.solvers.rows import Rows
 from rampsvm.solvers.seam import Solver
+
+_PRODUCTS_AT_A_TIME = 1e9
+_PIECES_AT_A_TIME = 16
 
 _Collected = tuple[tuple[float, ...], Floats]  # a violation and some sums; a vector
 
@@ -34,6 +38,8 @@ class SpreadBand:
         return self._accumulate("advance", (length, stiffness), pull)
 
     def review(self, *arguments: Any) -> tuple[float, ...]:
+        if self._wide is None:
+            self._each(_update_gram)
         return self._accumulate("review", arguments[:-1], arguments[-1])
 
     def _accumulate(self, name: str, arguments: Any, vector: Floats) -> tuple[float, ...]:
@@ -64,9 +70,31 @@ def merge_collected(parts: Sequence[_Collected]) -> _Collected:
 
 
 def _gram(rows: Rows) -> Floats:
+    """Bring the Gram matrix up to date in pieces, which threads share and Ctrl-C can part."""
     band: local.Band = rows.engine.band
-    local.update_gram(band)
+    size = int(_PRODUCTS_AT_A_TIME / band.gram.size) + 1
+    pieces = [
+        (index[first : first + size], factor)
+        for index, factor in zip(local.list_gram_changes(band), (1.0, -1.0), strict=True)
+        for first in range(0, len(index), size)
+    ]
+
+    def work(piece: tuple[Indices, float]) -> Floats:
+        gram = np.zeros(band.gram.shape)
+        add_outer_products(band.X, piece[0], band.centre, piece[1], gram)
+        return gram
+
+    while pieces and len(pieces[-1][0]) < size / 4:  # too small to be worth a matrix of its own
+        index, factor = pieces.pop()
+        add_outer_products(band.X, index, band.centre, factor, band.gram)
+    for first in range(0, len(pieces), _PIECES_AT_A_TIME):
+        for gram in rows.engine.workers.map(work, pieces[first : first + _PIECES_AT_A_TIME]):
+            band.gram[:] += gram
     return band.gram
+
+
+def _update_gram(rows: Rows) -> None:
+    _gram(rows)
 
 
 SUMMED = _ask, _gram, list_free, bend  # the orders whose answers simply add up

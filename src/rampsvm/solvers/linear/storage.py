@@ -210,6 +210,13 @@ def add_rows(X: Table, index: Indices, centre: Floats, factors: Floats, total: F
 
 
 @compiled_sums
+def add_outer_products(
+    X: Table, index: Indices, centre: Floats, factor: float, gram: Floats
+) -> None:
+    add_gram(X, index, centre, factor, gram)
+
+
+@compiled_sums
 def squared_norms(X: Table, index: Indices, centre: Floats, norms: Floats) -> None:
     for i in range(len(index)):
         norms[i] = squared_norm(X, index[i], centre)
