@@ -48,6 +48,22 @@ def test_agrees_with_a_fits_own_certificate(seed, tied):
     assert np.flatnonzero(roles.role == "outlier").tolist() == model.outliers_.tolist()
 
 
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+@pytest.mark.parametrize("tol", [1e-3, 1e-7])
+def test_no_fit_claims_p_stationarity_for_a_tie_on_a_lattice(kernel, tol):
+    n_ties = 0
+    for seed in range(40):
+        X, y = noisy_blobs(seed, 150, 2 + seed % 4)
+        X = np.round(X)
+        model = RampSVC(kernel=kernel, tol=tol).fit(X if kernel == "linear" else X @ X.T, y)
+        kept = np.delete(np.arange(150), model.outliers_)
+        w, b, _ = linear_hinge(X[kept], y[kept], 1.0)
+        if np.abs(y * (X @ w + b) + 1).min() < 1e-8:
+            n_ties += 1
+            assert not model.certificate_.is_p_stationary
+    assert n_ties > 5
+
+
 def test_a_penalised_intercept_is_found_out():
     X, y = noisy_blobs(0, 100)
     model = LinearSVC(loss="hinge", tol=1e-8, max_iter=10**6, random_state=0).fit(X + 3, y)

@@ -13,7 +13,7 @@ from scipy.optimize import lsq_linear
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
 from rampsvm.theory.certificate import Certificate
-from rampsvm.theory.evidence import ROUNDING, examine, twins_are_convex
+from rampsvm.theory.evidence import ROUNDING, examine, kink_band, twins_are_convex
 from rampsvm.theory.gram import gram_factor
 from rampsvm.theory.hyperplane import check_linear_function
 from rampsvm.theory.inputs import (
@@ -217,7 +217,7 @@ class _Point:
     @cached_property
     def _twin_groups(self) -> tuple[Indices, Indices]:
         """The rows near f = ±1, and for each a number that is shared by identical features."""
-        rows = np.flatnonzero(np.abs(np.abs(self.score) - 1) <= self.tol + ROUNDING)
+        rows = np.flatnonzero(np.abs(np.abs(self.score) - 1) <= kink_band(self.tol))
         block = sp.csr_array(self.X[rows])
         block.sum_duplicates()
         block.eliminate_zeros()

@@ -8,7 +8,11 @@ import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 
-ROUNDING = 1e-11  # how close to the kink float64 itself can leave a row that is on it
+ROUNDING = 1e-11  # how far float64 itself can move a score
+# On a lattice a row can be tied to the kink by the margin rows of which it is an affine
+# combination. Its score then carries several of their errors, and so may miss by more than each.
+KINK_REACH = 4.0
+_LEAST_KINK_BAND = 1e-9
 _BLOCK = 12_000  # rows at a time, so that the temporaries stay in the cache
 
 
@@ -26,7 +30,7 @@ class Evidence(NamedTuple):
     least_cost: float  # among support vectors
     n_outliers: int
     rows_at_fault: Indices  # residual above the tolerance
-    near_kink: Indices  # within the tolerance of u = μ
+    near_kink: Indices  # within the widest band about u = μ that the tolerance allows
     kink_distance: Floats  # for each of those
     kink_is_convex: Mask  # for each of those: whether its twin makes the kink harmless
 
@@ -40,18 +44,19 @@ class Evidence(NamedTuple):
         return cls._make(rule(column) for rule, column in zip(rules, columns, strict=True))  # type: ignore[operator]
 
     @property
-    def kink_band(self) -> float:
-        """Rows this close to μ cannot be told from rows on it."""
-        return self.residual + ROUNDING
-
-    @property
     def kink_rows(self) -> Indices:
-        return self.near_kink[self.kink_distance <= self.kink_band]
+        return self.near_kink[self.kink_distance <= kink_band(self.residual)]
 
     @property
     def unexplained_kink_rows(self) -> Indices:
         """Rows on the kink that no twin accounts for."""
-        return self.near_kink[(self.kink_distance <= self.kink_band) & ~self.kink_is_convex]
+        on_kink = self.kink_distance <= kink_band(self.residual)
+        return self.near_kink[on_kink & ~self.kink_is_convex]
+
+
+def kink_band(residual: float) -> float:
+    """At this KKT violation, rows this close to μ cannot be told from rows on it."""
+    return KINK_REACH * residual + _LEAST_KINK_BAND
 
 
 def row_residuals(violation: Floats, alpha: Floats, cost: Floats, mu: float) -> Floats:
@@ -151,7 +156,7 @@ def _examine_block(
         # On the kink a row may be kept in part: its multiplier says how much of its cost is.
         kept_loss = float(np.where(beyond, alpha, priced) @ hinge)
         n_outliers = int(np.count_nonzero(beyond & (alpha == 0) & (cost > 0)))
-        near_kink = np.flatnonzero((np.abs(violation - mu) <= tol + ROUNDING) & (cost > 0))
+        near_kink = np.flatnonzero((np.abs(violation - mu) <= kink_band(tol)) & (cost > 0))
         max_step = float((step_bounds(violation, alpha, cost, mu) / share).min(initial=math.inf))
         least_cost = float((cost * share)[alpha > 0].min(initial=math.inf))
 
