@@ -71,6 +71,12 @@ def test_planes_of_any_direction_are_drawn(normal):
     assert {"boundary", "margin"} <= set(artists)
 
 
+def test_a_linear_model_stands_for_its_plane():
+    X, y = noisy_blobs(0, d=3)
+    ax = Figure().add_subplot(projection="3d")
+    assert "boundary" in drawn(plot_plane(SVC(kernel="linear").fit(X, y), X, y, ax=ax))
+
+
 def test_a_diagonal_section_of_a_cube_is_a_regular_hexagon():
     corners = _section(Hyperplane([1, 1, 1]), -np.ones(3), np.ones(3))
     sides = np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1)
@@ -98,3 +104,8 @@ def test_margin_path(ax, option, oracle, values):
     margins = plot_margin_path(X, y, ax=ax, **{option: values}).lines[0].get_ydata()
     expected = [1 / np.linalg.norm(linear_hinge(X, y, **{oracle: v})[0]) for v in values]
     np.testing.assert_allclose(margins, expected, rtol=5e-3)
+
+
+def test_an_infinite_cost_is_drawn_as_the_hard_margin(ax):
+    artists = drawn(plot_margin_path([[0], [3]], [0, 1], Cs=[0.01, np.inf], ax=ax))
+    assert artists["hard margin"].get_ydata() == pytest.approx([1.5, 1.5])

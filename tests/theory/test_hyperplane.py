@@ -48,3 +48,8 @@ def test_margin_is_the_least_distance_on_the_right_side():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_point_on_a_line_may_be_a_number():
+    point = Hyperplane(2, -4)
+    assert (point.side(3), point.signed_distance(0), point.project(7)) == (1, -2, 2)

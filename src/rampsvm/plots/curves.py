@@ -73,6 +73,9 @@ def plot_margin_path(
     margins = [model.certificate_.margin for model in models]
     ax = canvas.axes_or_new(ax)
     ax.plot(values, margins, "o-", color=canvas.colour(0), markersize=3)
+    if values[-1] == math.inf:
+        ax.axhline(margins[-1], color=canvas.INK, linestyle="--", lw=0.8, label="hard margin")
+        ax.legend(fontsize="small", frameon=False)
     ax.set(xlabel=name, ylabel="margin 1/|w|", xscale="linear" if Cs is None else "log")
     ax.set_ylim(bottom=0)
     return ax

@@ -12,7 +12,7 @@ from rampsvm.theory.hyperplane import Hyperplane
 
 
 def plot_plane(
-    plane: Hyperplane,
+    plane: Any,
     X: Any,
     y: ArrayLike,
     *,
@@ -20,13 +20,15 @@ def plot_plane(
     margins: bool = True,
     legend: bool = True,
 ) -> Any:
-    """Draw a `Hyperplane`, such as `model.hyperplane_`, and rows of three columns.
+    """Draw a `Hyperplane`, or that of a fitted linear model, and rows of three columns.
 
     `margins` adds the planes f = ±1. An `ax` must have been made with `projection="3d"`. The view
     looks almost along the plane, so that the two sides can be told apart.
     """
     from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
+    if not isinstance(plane, Hyperplane):
+        plane = Hyperplane(plane.coef_, plane.intercept_)
     points, labels = canvas.labelled_points(X, y, 3)
     ax = canvas.axes_or_new(ax, "3d")
     if ax.name != "3d":
@@ -36,7 +38,9 @@ def plot_plane(
         corners = _section(Hyperplane(plane.normal, plane.intercept - level), low, high)
         if len(corners) >= 3:
             style = (
-                {"facecolor": "none", "linestyle": "--"} if level else {"facecolor": "#80808050"}
+                {"facecolor": "#00000000", "linestyle": "--"}
+                if level
+                else {"facecolor": "#80808050"}
             )
             label = {0: "boundary", 1: "margin"}.get(level)
             ax.add_collection3d(

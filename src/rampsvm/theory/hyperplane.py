@@ -38,7 +38,7 @@ class Hyperplane:
 
     def decision_function(self, X: Any) -> Floats:
         """<normal, x> + intercept."""
-        single = np.ndim(X) == 1
+        single = np.ndim(X) <= 1
         rows = check_rows(np.reshape(X, (1, -1)) if single else X, len(self.normal))
         score: Floats = rows @ self.normal + self.intercept
         return score[0] if single else score
