@@ -1,4 +1,4 @@
-"""How long it takes to prove a global minimum, and to find a hard margin or a witness against one.
+"""How long it takes to prove a global minimum, or to find a hard margin or a range of budgets.
 
 Times are processor seconds on one core.
 """
@@ -9,6 +9,7 @@ import time
 
 from benchmarks.common import prepared, print_header, print_row
 from rampsvm import MaxMarginClassifier, NotSeparableError, solve_global
+from rampsvm.solvers.budget import BudgetError
 from tests.shared_data import data_path
 
 
@@ -33,6 +34,17 @@ def hard_margin(X, y, kernel):
     return outcome, time.process_time() - start
 
 
+def budget_range():
+    print_header("Data", "Kernel", "Least budget", "Most", "Seconds")
+    X, y = prepared("magic")
+    for kernel in ("linear", "rbf"):
+        start = time.process_time()
+        try:
+            MaxMarginClassifier(budget=1, kernel=kernel, n_jobs=1).fit(X, y)
+        except BudgetError as error:
+            print_row("magic", kernel, error.least, error.most, time.process_time() - start)
+
+
 def hard_margins():
     print_header("Data", "Rows", "Kernel", "Result", "Seconds")
     for name in ("sonar", "pima", "magic"):
@@ -44,4 +56,5 @@ def hard_margins():
 
 if __name__ == "__main__":
     hard_margins()
+    budget_range()
     global_minima()

@@ -25,6 +25,14 @@ def linear_hinge(X, y, cost=0.0, budget=None):
     return np.array(found.x[:d]), found.x[d], np.array(found.z[:n])
 
 
+def widest_margin(X, y, budget):
+    """The QP solver's tolerances are absolute, so the rows are rescaled until |w| is near 1."""
+    scale = 1.0
+    for _ in range(4):
+        scale *= np.linalg.norm(linear_hinge(scale * X, y, budget=budget)[0])
+    return 1 / scale
+
+
 def global_minimum(X, y, cost, mu):
     """The objective, w and b, by solving the hinge problem on every subset of the rows."""
     cost = np.broadcast_to(cost, len(y))

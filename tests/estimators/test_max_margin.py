@@ -4,16 +4,18 @@ import re
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from ramp_oracles import linear_hinge, noisy_blobs
+from ramp_oracles import linear_hinge, noisy_blobs, widest_margin
 from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer, load_iris, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rampsvm import SVC, MaxMarginClassifier, NotSeparableError
-from rampsvm.solvers import nearest_points
+from rampsvm.solvers import linear_margin, nearest_points
+from rampsvm.solvers.seam import Solver
 
 KERNELS = {
     "linear": {},
@@ -91,6 +93,56 @@ def test_a_thin_margin_far_from_the_origin():
     model = MaxMarginClassifier().fit(scale(X) + 1e4, y)
     assert model.margin_ == pytest.approx(1 / np.linalg.norm(w), rel=1e-3)
     assert model.score(scale(X) + 1e4, y) == 1
+
+
+def assert_widest(X, y, model):
+    """The plane's own margin is half the distance between two points of the hulls."""
+    score = model.decision_function(X) * y
+    assert score.min() > 1 - model.tol
+    weights = sp.csr_array(model.dual_coef_).toarray()[0].astype(np.longdouble)
+    weights /= np.where(weights > 0, weights[weights > 0].sum(), -weights[weights < 0].sum())
+    distance = np.linalg.norm(weights @ X[model.support_])
+    assert sp.linalg.norm(sp.csr_array(model.coef_)) * distance / 2 == pytest.approx(1, rel=1e-3)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("hard", HARD)
+def test_unscaled_breast_cancer_is_separable(hard, storage):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = hard(kernel="linear").fit(storage(X), y)
+    assert model.certificate_.status == "optimal"
+    assert_widest(X, 2 * y - 1, model)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_linear_separability_does_not_depend_on_the_columns_scales(seed):
+    X, y = noisy_blobs(seed, n=60, d=(2, 5, 20)[seed % 3], gap=1 + seed % 2, flips=0)
+    X = np.round(X) if seed % 4 == 0 else X
+    scaled = (X + 10) * np.geomspace(1e-4, 1e4, X.shape[1])
+    if least_slack(X, y) < 1e-9:
+        assert_widest(scaled, y, MaxMarginClassifier().fit(scaled, y))
+        return
+    with pytest.raises(NotSeparableError) as raised:
+        MaxMarginClassifier().fit(scaled, y)
+    error = raised.value
+    assert (error.signs == y[error.rows]).all()
+    assert error.weights.sum() == pytest.approx(2)
+    np.testing.assert_allclose((error.signs * error.weights) @ X[error.rows], 0, atol=1e-9)
+
+
+def test_a_gap_of_one_second_in_thirty_years_of_timestamps():
+    model = MaxMarginClassifier().fit([[1e9], [1.5e9], [1.5e9 + 1], [2e9]], [0, 0, 1, 1])
+    assert model.margin_ == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("most_columns", "message"), [(2000, "are separable"), (10, "may or")])
+def test_a_margin_out_of_reach_is_not_called_inseparable(most_columns, message, monkeypatch):
+    monkeypatch.setattr(linear_margin, "MOST_COLUMNS", most_columns)
+    X, y = noisy_blobs(0, n=30, d=150)
+    X[:, 0] *= 1e10
+    with pytest.raises(ValueError, match=f"{message}.*Standardise") as raised:
+        MaxMarginClassifier().fit(X, y)
+    assert not isinstance(raised.value, NotSeparableError)
 
 
 def test_a_far_row_on_the_right_side_changes_nothing():
@@ -176,6 +228,55 @@ def test_a_budget_out_of_range_gets_the_range_that_works(budget, fault, name, un
         assert MaxMarginClassifier(**{name: works}).fit(X, y).certificate_.is_kkt
 
 
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+@pytest.mark.parametrize("place", [1e-4, 0.999, 0.99999])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_margin_is_right_near_both_ends_of_the_range(seed, place, kernel):
+    X, y = noisy_blobs(seed, n=100, d=5, gap=0.5, flips=0)
+    y[:40] = 1
+    least, most = least_slack(X, y), 60
+    budget = least + place * (most - least)
+    model = MaxMarginClassifier(budget=budget, kernel=kernel)
+    model.fit(X if kernel == "linear" else X @ X.T, y)
+    # Near the top w is proportional to what the budget falls short by, and too small for the QP.
+    nearer = 0.001 / (1 - place) if place > 0.999 else 1
+    expected = nearer * widest_margin(X, y, most - nearer * (most - budget))
+    assert model.margin_ == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("budget", [0, 1, 1.999, 2 - 1e-7])
+def test_two_rows_share_the_budget(budget):
+    model = MaxMarginClassifier(budget=budget).fit([[0, 0], [3, 4]], [0, 1])
+    assert model.margin_ == pytest.approx(5 / (2 - budget), rel=1e-3)
+
+
+def test_a_large_column_does_not_narrow_the_range():
+    X, y = noisy_blobs(0, n=80, d=3, flips=0)
+    with pytest.raises(ValueError, match="too small") as raised:
+        MaxMarginClassifier(budget=1).fit(X * [1e6, 1, 1], y)
+    assert raised.value.least == pytest.approx(least_slack(X, y), rel=1e-3)
+
+
+def test_a_large_kernel_problem_finds_its_range_by_rough_solves(monkeypatch):
+    X, y = noisy_blobs(0, n=1500, gap=0.5)
+    tolerances, solve = [], Solver.solve
+    monkeypatch.setattr(Solver, "solve", lambda s, tol: tolerances.append(tol) or solve(s, tol))
+    with pytest.raises(ValueError, match="too small") as raised:
+        MaxMarginClassifier(kernel="rbf", budget=10).fit(X, y)
+    assert sum(tol < 0.1 for tol in tolerances) <= 2 < len(tolerances)
+    model = MaxMarginClassifier(kernel="rbf", budget=raised.value.least).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.slack_.sum() == pytest.approx(raised.value.least, rel=1e-4)
+
+
+@pytest.mark.parametrize("budget", [0, 10])
+def test_max_time_ends_the_search(budget):
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        MaxMarginClassifier(kernel="rbf", budget=budget, max_time=1e-9).fit(
+            *noisy_blobs(0, n=1500, d=20)
+        )
+
+
 @pytest.mark.parametrize("budget", [1, 4, 10])
 def test_no_budget_works_for_exclusive_or(budget):
     with pytest.raises(ValueError, match="No budget works"):
@@ -222,6 +323,13 @@ def test_a_search_that_is_cut_short_anywhere_claims_nothing():
         assert model.certificate_.status == "max_iter"
 
 
+@pytest.mark.parametrize("limit", [{"max_iter": 5}, {"max_time": 1e-9}])
+def test_a_range_that_is_cut_short_claims_no_lower_end(limit):
+    with pytest.raises(ValueError, match=r"too large.*less than 100; max_time or") as raised:
+        MaxMarginClassifier(budget=200, kernel="rbf", **limit).fit(*load_iris(return_X_y=True))
+    assert np.isnan(raised.value.least)
+
+
 def test_the_range_suits_every_pair_of_classes():
     X, y = load_iris(return_X_y=True)
     X, y = X[40:], y[40:]
@@ -243,3 +351,23 @@ def test_an_indefinite_kernel_is_refused(budget):
 def test_bad_budgets_are_named(bad):
     with pytest.raises(ValueError, match="budget"):
         MaxMarginClassifier(**bad).fit([[0], [1]], [0, 1])
+
+
+# The sparse checks have equal rows of different classes and need a mean slack of 0.33; the weight
+# checks allow 0.35. The training check equates `predict` with the best score, even on tied votes.
+@parametrize_with_checks(
+    [MaxMarginClassifier(kernel="rbf", budget_per_row=0.34, break_ties=True)],
+    expected_failed_checks=lambda _: {
+        "check_class_weight_classifiers": "its weights put the end of the range at 2e-7 a row"
+    },
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_class_weights_scale_the_slack():
+    X, y = noisy_blobs(0, n=60)
+    copies = np.where(y > 0, 3, 1)
+    model = MaxMarginClassifier(budget=55, class_weight={1: 3, -1: 1}).fit(X, y)
+    expected = widest_margin(X.repeat(copies, axis=0), y.repeat(copies), 55)
+    assert model.margin_ == pytest.approx(expected, rel=1e-3)

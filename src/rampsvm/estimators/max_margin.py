@@ -11,6 +11,7 @@ from rampsvm.estimators.base import BaseSVC
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.training import REST, Contest, Problem, TrainingSet
 from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import Progress
 from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.budget import BudgetError, solve_budget, workable_budgets
@@ -77,6 +78,11 @@ class MaxMarginClassifier(BaseSVC):
     ) -> None:
         self._keep_options(locals())
 
+    def _engines(self, training: TrainingSet, clock: Clock) -> Engines:
+        engines = super()._engines(training, clock)
+        engines.n_components = None  # inherited, but no option here: the margin is the kernel's own
+        return engines
+
     def _fit(self, training: TrainingSet) -> None:
         if self.budget and self.budget_per_row is not None:
             raise ValueError("Give budget or budget_per_row, not both.")
@@ -108,7 +114,7 @@ class MaxMarginClassifier(BaseSVC):
             else:  # the range must suit every binary problem
                 engines.clock.cancelled.clear()
                 ranges = engines.map(workable, pairs, [training.size(pair) for pair in pairs])
-                least, most = max(low for low, _ in ranges), min(high for _, high in ranges)
+                least, most = float(np.max(ranges, axis=0)[0]), float(np.min(ranges, axis=0)[1])
         name = "budget" if self.budget_per_row is None else "budget_per_row"
         raise BudgetError(getattr(self, name), least, most, name)
 

@@ -13,19 +13,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from rampsvm.solvers.hard_margin import GROWTH, MOST_STEPS, TOUCHING, hull_distance
+from rampsvm.solvers.hard_margin import GROWTH, MOST_STEPS, ROUGH, TOUCHING, hull_distance
+from rampsvm.solvers.linear_margin import column_mismatch, is_linear
 from rampsvm.solvers.nearest_points import MOST_SUPPORT, nearest_points, typical_distance
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
+from rampsvm.theory.evidence import ROUNDING
 
-_THIN_AT_SIZE = 3e-4  # see `TOUCHING`; beyond this a large kernel problem takes minutes
+_THIN_AT_SIZE = 5e-4  # see `TOUCHING`; a step beyond this takes a large kernel problem minutes
 _CLOSER = 0.01  # near the root, the tolerance is this fraction of the caller's
+_MOST_REFINEMENTS = 4
 
 
 class BudgetError(ValueError):
     """A budget outside the range from `least` up to, but not including, `most`.
 
-    Both are in the units of `parameter`, and the range may be empty.
+    Both are in the units of `parameter`, and the range may be empty. `least` is NaN where
+    `max_time` or `max_iter` ended the search for it.
     """
 
     def __init__(self, budget: float, least: float, most: float, parameter: str = "budget") -> None:
@@ -39,15 +43,18 @@ class BudgetError(ValueError):
                 f"boundary, but from {self.most:.6g} it allows a constant, whose margin is "
                 "unbounded. Try another kernel, or SVC with a cost C."
             )
-        if self.budget >= self.least:
+        if self.budget * (1 + ROUNDING) >= self.most:
             cause = "large: calling every row the larger class is within it, so no margin is widest"
         else:
             cause = "small: no boundary with a margin wide enough to compute has so little slack"
+        fault = f"{self.parameter}={self.budget:.6g} is too {cause}."
+        if math.isnan(self.least):
+            return (
+                f"{fault} It must be less than {self.most:.6g}; max_time or max_iter ended the "
+                "search for the least that works."
+            )
         least = Context(prec=5, rounding=ROUND_CEILING).create_decimal(self.least)
-        return (
-            f"{self.parameter}={self.budget:.6g} is too {cause}. "
-            f"Use at least {float(least):g} and less than {self.most:.6g}."
-        )
+        return f"{fault} Use at least {float(least):g} and less than {self.most:.6g}."
 
 
 class Spent(NamedTuple):
@@ -64,12 +71,12 @@ def solve_budget(solver: Solver, budget: float, tol: float) -> Spent:
     if not solver.rows.class_costs().all():
         return Spent(solver.solve_and_certify(tol), 1.0)
     path = _Path(solver, tol)
-    # The least slack is itself a budget that works, and a solve only comes close to it.
-    allowed = budget * (1 + _CLOSER * tol)
-    if allowed >= path.most:
+    if budget * (1 + ROUNDING) >= path.most:
         raise BudgetError(budget, *workable_budgets(solver, tol))
     try:
-        if (least := path.climb(allowed)) > allowed:
+        # The least slack is itself a budget that works, and a solve only comes close to it.
+        least = path.climb(budget * (1 + ROUNDING))
+        if least > budget + _CLOSER * tol * min(budget, 100 * (path.most - budget)):
             raise BudgetError(budget, *path.range_from(least))
         path.spend(max(budget, least))
     except _CutShort:
@@ -93,7 +100,7 @@ def workable_budgets(solver: Solver, tol: float) -> tuple[float, float]:
     path = _Path(solver, tol)
     with suppress(_CutShort):
         return path.range_from(path.climb(0.0))
-    return path.range_from(min(path.slacks.values(), default=0.0))
+    return math.nan, path.most
 
 
 class _Path:
@@ -107,18 +114,45 @@ class _Path:
         self.cost = 1 / (self.scale**2 * self.weight[self.weight > 0].mean())
         self.slack = self.squared_norm = math.nan
         self.slacks: dict[float, float] = {}
+        self.close: set[float] = set()  # the costs that were visited closely
 
     def _price(self, cost: float) -> None:
         self.cost, self.solver.rows.price = cost, cost * self.weight
 
     def _visit(self, cost: float, tol: float) -> None:
         self._price(cost)
-        certificate = self.solver.solve_and_certify(tol)
+        self._note(self.solver.solve_and_certify(tol))
+
+    def _visit_closely(self, cost: float) -> None:
+        """Solve until the margin is known to within the tolerance.
+
+        A small KKT violation is not enough. At either end of the path ½|w|² is a sliver of the
+        objective, so the duality gap must be small beside |w|² itself.
+        """
+        self._price(cost)
+        solver, tol = self.solver, _CLOSER * self.tol
+        self._note(certificate := solver.solve_and_certify(tol))
+        for _ in range(_MOST_REFINEMENTS):
+            if solver.stopped or certificate.gap <= self.tol / 4 * self.squared_norm:
+                break
+            solver.save("close")
+            solver.solve(max(min(tol, certificate.residual) / 100, 1e-14))
+            if solver.stopped in (None, "stalled"):
+                solver.stopped = None
+                if not (finer := solver.certify(tol)).is_kkt or finer.gap >= certificate.gap:
+                    solver.restore("close")
+                    solver.stopped = None
+                    break
+                certificate = finer
+            self._note(certificate)
+        self.close.add(cost)
+
+    def _note(self, certificate: Certificate) -> None:
         if self.solver.stopped in ("max_time", "max_iter"):
             raise _CutShort
         # At the hard margin, what slack there seems to be is the solver's tolerance.
-        slack = 0.0 if self._is_hard() else self.solver.examine(tol).loss / cost
-        self.slack = self.slacks[cost] = slack
+        slack = 0.0 if self._is_hard() else self.solver.examine(self.tol).loss / self.cost
+        self.slack = self.slacks[self.cost] = slack
         self.squared_norm = certificate.margin**-2
 
     def _is_hard(self) -> bool:
@@ -126,26 +160,36 @@ class _Path:
         rows = self.solver.rows
         return not np.any((rows.alpha >= rows.price) & (rows.price > 0))
 
+    def _is_large(self) -> bool:
+        """Whether a close solve at a high cost would be slow."""
+        n_support = int(np.count_nonzero(self.solver.rows.alpha))
+        return self.solver.coef is None and n_support > MOST_SUPPORT
+
     def _is_thin(self) -> bool:
         """Whether the hulls touch, by a tolerance that this problem can reach in good time."""
-        quick = (
-            self.solver.coef is not None or np.count_nonzero(self.solver.rows.alpha) <= MOST_SUPPORT
-        )
-        return hull_distance(self.solver) <= self.scale * (TOUCHING if quick else _THIN_AT_SIZE)
+        solver = self.solver
+        if hull_distance(solver) > self.scale * (_THIN_AT_SIZE if self._is_large() else TOUCHING):
+            return False
+        if solver.coef is None or not is_linear(solver):
+            return True
+        support = solver.rows.alpha.nonzero()[0]
+        return column_mismatch(solver, support, solver.rows.alpha[support]) <= TOUCHING
 
     def range_from(self, least: float) -> tuple[float, float]:
-        return self.most if least > self.most * (1 - self.tol) else least, self.most
+        return self.most if least > self.most * (1 - self.tol) else float(least), self.most
 
     def climb(self, target: float) -> float:
         """Raise the cost until the slack is within `target` or can fall no more; return it."""
         separable = False
         self._visit(self.cost, self.tol)
         for _ in range(MOST_STEPS):
-            if target < self.slack < target * (1 + self.tol):
-                self._visit(self.cost, _CLOSER * self.tol)
+            # Any boundary within the target, however rough, shows that the target can be met.
+            reachable = self.slack <= target * (1 - self.tol)
+            if self.slack <= target * (1 + self.tol) and target > 0:
+                self._visit_closely(self.cost)
             if self.slack <= target or self.solver.stopped:
                 break
-            if not separable and self._is_thin():
+            if not (separable or reachable) and self._is_thin():
                 separable = nearest_points(
                     self.solver, scale=self.scale, touching=TOUCHING * self.scale, tol=self.tol
                 ).nearest
@@ -153,7 +197,8 @@ class _Path:
                     break
                 if target == 0:
                     return 0.0
-            self._visit(self.cost * GROWTH, self.tol)
+            rough = self._is_large() and not reachable
+            self._visit(self.cost * GROWTH, ROUGH if rough else self.tol)
         return self.slack
 
     def spend(self, budget: float) -> None:
@@ -164,8 +209,8 @@ class _Path:
 
         def excess(cost: float) -> float:
             nonlocal best
-            if cost not in self.slacks:
-                self._visit(cost, tol)
+            if cost not in self.close and cost != best:
+                self._visit_closely(cost)
                 if self.slack <= budget:
                     best = cost
                     self.solver.save("within budget")

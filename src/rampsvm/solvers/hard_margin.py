@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rampsvm.solvers.linear_margin import SAME, column_mismatch, is_linear, is_narrow, widest_plane
 from rampsvm.solvers.nearest_points import (
     HullPoints,
     nearest_points,
@@ -24,7 +25,7 @@ _TOUCHING_AT_SIZE, _TOUCHING_AT_SIZE_LINEAR = 1e-3, 1e-4
 
 GROWTH = 4.0  # of the cost, from one solve to the next
 MOST_STEPS = 40
-_ROUGH = 0.25  # any multipliers give points of the hulls, so the climb need not solve closely
+ROUGH = 0.25  # any multipliers give points of the hulls, so the climb need not solve closely
 
 
 def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
@@ -33,8 +34,21 @@ def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
     if not rows.class_costs().all():
         return solver.solve_and_certify(tol)
     _refuse_twins(rows)
+    if not is_linear(solver):
+        return _by_inner_products(solver, tol)
 
-    scale = typical_distance(solver)
+    # No column's scale bears on linear separability, but inner products see only the largest.
+    try:
+        return _by_inner_products(solver, tol)
+    except NotSeparableError as error:
+        mismatch = column_mismatch(solver, error.rows, error.weights)
+        if mismatch <= SAME or (mismatch <= _TOUCHING_AT_SIZE and not is_narrow(solver)):
+            raise
+    return _by_columns(solver, tol)
+
+
+def _by_inner_products(solver: Solver, tol: float) -> Certificate:
+    rows, scale = solver.rows, typical_distance(solver)
     points = nearest_points(solver, scale=scale, touching=TOUCHING * scale, tol=tol)
     _refuse_touching(rows, points, TOUCHING * scale)
     if points.nearest:
@@ -44,12 +58,41 @@ def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
         solver.start_from(alpha, -float(points.weights @ rows.score[points.rows]) / 2)
         if (certificate := solver.certify(tol)).is_kkt:
             return certificate
+        if solver.coef is not None and is_linear(solver) and is_narrow(solver):
+            return _by_columns(solver, tol)
     else:
         touching = scale * (_TOUCHING_AT_SIZE if solver.coef is None else _TOUCHING_AT_SIZE_LINEAR)
         _refuse_touching(rows, points, touching)
         if not _climb(solver, scale, touching):
             return solver.certify(tol)
     return solver.solve_and_certify(tol)
+
+
+def _by_columns(solver: Solver, tol: float) -> Certificate:
+    found = widest_plane(solver, tol) if is_narrow(solver) else None
+    if isinstance(found, HullPoints):
+        tolerance = max(TOUCHING * typical_distance(solver), found.distance)
+        _refuse_touching(solver.rows, found, tolerance)
+    elif found is not None:
+        solver.start_from(*found)
+        solver.stopped = None
+        if (certificate := solver.certify(tol)).is_kkt:
+            return certificate
+        if solver.coef is not None and certificate.residual <= tol:
+            # The plane separates, but its multipliers are too large to prove it the widest.
+            solver.stopped = "stalled"
+            return solver.certify(tol)
+        raise ValueError(
+            f"The classes are separable, but their margin of {1 / np.linalg.norm(found.coef):.2g} "
+            "is too thin beside the largest columns for float64 to fit. Standardise the columns."
+        )
+    elif solver.clock.out_of_time():
+        solver.stopped = "max_time"
+        return solver.certify(tol)
+    raise ValueError(
+        "Any hard margin is too thin beside the largest columns to compute, so the classes may or "
+        "may not be separable. Standardise the columns, or allow slack with a finite C or a budget."
+    )
 
 
 def _climb(solver: Solver, scale: float, touching: float) -> bool:
@@ -59,9 +102,9 @@ def _climb(solver: Solver, scale: float, touching: float) -> bool:
     rows.price = np.where(hard > 0, GROWTH / scale**2, 0.0)
     try:
         for _ in range(MOST_STEPS):
-            if not solver.solve(_ROUGH):
+            if not solver.solve(ROUGH):
                 return False
-            if rows.violation[hard > 0].max() < 2 * _ROUGH:
+            if rows.violation[hard > 0].max() < 2 * ROUGH:
                 return True
             if hull_distance(solver) <= touching:
                 _refuse_touching(rows, weighted_means(solver), touching)

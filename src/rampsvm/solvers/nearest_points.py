@@ -49,9 +49,9 @@ def weighted_means(solver: Solver) -> HullPoints:
     """The points of the hulls that the solver's multipliers give."""
     support = np.flatnonzero(solver.rows.alpha)
     sign = solver.rows.sign[support]
-    weights = _convex(solver.rows.alpha[support], sign)
+    weights = convex(solver.rows.alpha[support], sign)
     square = (sign * weights) @ _products(solver, support, support, sign * weights)
-    return HullPoints(support, weights, math.sqrt(max(square, 0.0)))
+    return HullPoints(support, weights, math.sqrt(max(float(square), 0.0)))
 
 
 def nearest_points(solver: Solver, *, scale: float, touching: float, tol: float) -> HullPoints:
@@ -61,14 +61,14 @@ def nearest_points(solver: Solver, *, scale: float, touching: float, tol: float)
     """
     sign, active = solver.rows.sign, np.flatnonzero(solver.rows.price > 0)
     working = _sample(solver)
-    weights = _convex(np.ones(len(working)), sign[working])
+    weights = convex(np.ones(len(working)), sign[working])
     least_distance, idle_rounds = math.inf, 0
     for _ in range(_MOST_ROUNDS):
         gram = solver.inner_products(working, working)
         weights = _improve(gram_factor(gram), sign[working], weights, scale)
         signed = sign[working] * weights
         along = gram @ signed
-        distance = math.sqrt(max(signed @ along, 0.0))
+        distance = math.sqrt(max(float(signed @ along), 0.0))
         support, signed = working[weights > 0], signed[weights > 0]
         if distance <= touching:
             return HullPoints(support, np.abs(signed), distance)
@@ -105,7 +105,7 @@ def _improve(columns: Floats, sign: Floats, weights: Floats, scale: float) -> Fl
     system = np.vstack([np.ones(len(sign)), sign, centred * (sign / emphasis)])
     target = np.zeros(len(system))
     target[0] = 2.0
-    return _convex(nnls(system, target, maxiter=100 * len(sign))[0], sign)
+    return convex(nnls(system, target, maxiter=100 * len(sign))[0], sign)
 
 
 def _products(solver: Solver, rows: Indices, columns: Indices, signed: Floats) -> Floats:
@@ -117,7 +117,8 @@ def _products(solver: Solver, rows: Indices, columns: Indices, signed: Floats) -
     return np.concatenate(parts)
 
 
-def _convex(weights: Floats, sign: Floats) -> Floats:
+def convex(weights: Floats, sign: Floats) -> Floats:
+    """The weights, scaled to sum to 1 within each class."""
     side = (sign > 0).astype(np.intp)
     return weights / np.bincount(side, weights)[side]
 

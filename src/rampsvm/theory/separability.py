@@ -11,7 +11,8 @@ class NotSeparableError(ValueError):
     """The convex hulls of two classes meet, so nothing separates the classes.
 
     The witness is a weighted mean of each class's rows. In the kernel's feature space the two
-    means are the same point, and no hyperplane can have that point on both of its sides.
+    means are the same point, and no hyperplane can have that point on both of its sides. With a
+    linear kernel they agree in every column, whatever its scale.
 
     Attributes
     ----------
@@ -29,16 +30,17 @@ class NotSeparableError(ValueError):
         self.rows, self.signs, self.weights = rows[order], signs[order], weights[order]
         self.distance, self.tolerance = distance, tolerance
         if len(rows) == 2 and distance == 0:
-            cause = f"rows {self.rows[0]} and {self.rows[1]} are the same but for their labels"
+            cause = f": rows {self.rows[0]} and {self.rows[1]} are the same but for their labels"
         else:
             cause = (
-                f"weighted means of {np.sum(signs < 0)} rows of one and {np.sum(signs > 0)} of "
-                f"the other are {distance:.2g} apart, within the tolerance of {tolerance:.2g}"
+                f" by a margin that can be computed: weighted means of {np.sum(signs < 0)} rows of "
+                f"one and {np.sum(signs > 0)} of the other are {distance:.2g} apart, within the "
+                f"tolerance of {tolerance:.2g}"
             )
         super().__init__(
-            f"The classes are not separable: {cause} (see this error's rows, signs and weights). "
-            "Allow some slack with a finite C or a positive budget. If the columns differ "
-            "greatly in scale, standardise them."
+            f"The classes are not separable{cause} (see this error's rows, signs and weights). "
+            "Allow some slack with a finite C or a positive budget, or try another kernel, on "
+            "standardised columns."
         )
 
     def renumbered(self, numbers: Indices) -> "NotSeparableError":
