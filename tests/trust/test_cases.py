@@ -329,6 +329,12 @@ def test_a_test_by_test_kernel_matrix_is_refused_with_the_shape_expected(Model):
         model.predict(IRIS[:20] @ IRIS[:20].T)
 
 
+def test_roles_refuse_labels_that_the_model_never_saw():
+    model = SVC().fit(IRIS, np.where(SPECIES == 2, "virginica", "other"))
+    with pytest.raises(ValueError, match="not one of the model's classes"):
+        model.roles(IRIS, SPECIES == 2)
+
+
 @each_estimator
 def test_threads_repeats_and_row_order_change_nothing(make):
     X, y = make_classification(900, 8, n_informative=6, n_classes=3, class_sep=2, random_state=0)

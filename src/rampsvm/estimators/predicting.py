@@ -99,6 +99,8 @@ class PredictingMixin:
         scores, y = self._scores(self._check_query(X)), np.ravel(y)
         if not len(scores) == len(y) == self.shape_fit_[0]:
             raise ValueError(f"roles needs the {self.shape_fit_[0]} training rows and labels.")
+        if unknown := set(y.tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"y holds {unknown.pop()!r}, which is not one of the model's classes.")
         if part is None and len(self.parts_) > 1:
             raise ValueError("With several classes, choose one of parts_ with part=.")
         chosen = self.parts_[part or 0]
