@@ -92,7 +92,7 @@ def print_figures(name, ours, theirs, *timing):
 
 
 def flipped_one_way(y, fraction):
-    """In every other class, a fraction of the labels moves to the next class."""
+    """In every second class, a fraction of the labels moves to the next class."""
     moves = (y % 2 == 0) & (np.random.default_rng(0).random(len(y)) < fraction)
     return (y + moves) % (y.max() + 1)
 

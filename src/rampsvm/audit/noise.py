@@ -26,8 +26,8 @@ _MOST_WITNESSES = 3000  # the sigmoid is too rough a model to be believed beyond
 _RAISED_SHARES = (0.02, 0.1, 0.3)  # of the directions whose floor is above the common one
 _PAIRS_AT_ONCE = 64
 _CLEAN = 0.05  # the prior belief that there is no common floor at all
-_ORDINARY_SHARE, _CAUTION = 0.15, 20.0
-_RIDGE = 0.03
+_ORDINARY_SHARE, _CAUTION = 0.15, 20.0  # see `_caution`
+_RIDGE = 0.03  # keeps the refit finite where floors explain every error
 
 # Near a boundary is this share of the usual lead; an overlap has at least that share of rows there.
 _NEAR, _CROWDED = 0.4, 0.1

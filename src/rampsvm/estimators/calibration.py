@@ -20,7 +20,7 @@ from rampsvm.solvers.engines import Engines
 
 _NEVER = -1e9  # the logit of a class that has no weight
 N_FOLDS = 5
-_LOOSENESS = 30
+_LOOSENESS = 30  # see `Plan.of`
 # With so many rows held out, and so many of each class, further folds would change little.
 # A row tells more where there are more classes to choose from.
 _ENOUGH_ROWS, _ENOUGH_ROWS_OF_MANY_CLASSES, _ENOUGH_OF_A_CLASS = 4000, 1600, 100

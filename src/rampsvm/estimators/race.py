@@ -26,8 +26,8 @@ from rampsvm.solvers.engines import Engines
 
 _HOPELESS = 1.5  # standard errors behind the leader at which a candidate is dropped
 _DOWNHILL = 1.5  # and at which those further in the same direction are not tried
-_ALIKE = 0.15
-_BATCH = 3
+_ALIKE = 0.15  # see `Course.folds_to_trust`
+_BATCH = 3  # values of C between looks at the scores, where there are several binary problems
 _LOCAL_BACKENDS = tuple(BACKENDS[name] for name in ("loky", "threading", "sequential"))
 
 

@@ -27,7 +27,7 @@ from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 
 _SEARCH_SHARE = 0.5  # of `max_time`; the rest is for the final fit
-_LOOSENESS = 10
+_LOOSENESS = 10  # see `Plan.of`
 _TUNED = ("C", "gamma", "mu")
 _PER_TRIAL = ("X", "rows", "clock", "n_threads")  # the fields of `Engines` that a trial sets
 _COUNT_OR_VALUES = [Interval(Integral, 1, None, closed="left"), "array-like", None]
