@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from rampsvm import TableClassifier
 from rampsvm.tables.classifier import UnfamiliarDataWarning
 from rampsvm.tables.metrics import Judge
+from rampsvm.tables.search import Search, Settings, Tuning
 
 BY_HAND = {"C": 1.0, "gamma": 0.2, "mu": 2.0, "audit": False}
 
@@ -79,6 +80,20 @@ def test_settings_by_hand_give_that_svm():
 def test_one_setting_by_hand_stays():
     model = TableClassifier(target="churn", C=0.7, mu=1.5, audit=False).fit(customers(80))
     assert (model.model_.C, model.model_.mu) == (0.7, 1.5)
+
+
+def test_a_large_table_gets_an_approximate_kernel(monkeypatch):
+    monkeypatch.setattr("rampsvm.tables.classifier._MOST_EXACT_ROWS", 200)
+    monkeypatch.setattr("rampsvm.tables.classifier.LANDMARKS", 20)
+    model = TableClassifier(target="churn", **BY_HAND).fit(customers(gap=8.0))
+    assert model.certificate_.approximate
+    assert model.score(customers(gap=8.0, seed=1)) > 0.98
+
+
+def test_a_ramp_that_gives_up_a_class_yields_to_the_hinge(monkeypatch):
+    ramp, hinge = Settings(0.01, 0.2, 0.5), Settings(1.0, 0.2, np.inf)
+    monkeypatch.setattr(Search, "tune", lambda *_: Tuning(chosen=ramp, hinge=hinge, ramp=ramp))
+    assert TableClassifier(target="churn", audit=False).fit(customers()).model_.mu == np.inf
 
 
 def test_groups_stay_together():
