@@ -27,6 +27,7 @@ _HOMES = {
     "save": "io.model_file",
     "ModelFileError": "io.model_file",
     "ConstantModelWarning": "estimators.ramp_svc",
+    "UnfamiliarDataWarning": "tables.classifier",
     "load": "io.model_file",
 }
 __all__ = list(_HOMES)
