@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rampsvm import SVC, MaxMarginClassifier, NotSeparableError
-from rampsvm.solvers import linear_margin, nearest_points
+from rampsvm.solvers import hard_margin, linear_margin, nearest_points
 from rampsvm.solvers.seam import Solver
 
 KERNELS = {
@@ -64,6 +64,7 @@ def either_method(request, monkeypatch):
     if request.param == "engine":
         monkeypatch.setattr(nearest_points, "MOST_SUPPORT", 0)
         monkeypatch.setattr(nearest_points, "_SAMPLE", 1)
+        monkeypatch.setattr(hard_margin, "_MOST_ROWS_BY_COLUMNS", 0)
 
 
 @pytest.mark.usefixtures("either_method")

@@ -6,6 +6,7 @@ import numpy as np
 
 from rampsvm.solvers.linear_margin import SAME, column_mismatch, is_linear, is_narrow, widest_plane
 from rampsvm.solvers.nearest_points import (
+    MOST_SUPPORT,
     HullPoints,
     nearest_points,
     typical_distance,
@@ -22,6 +23,7 @@ TOUCHING = 1e-6
 # The same where too many rows hold the margin for the active-set method, and the engine decides.
 # Its work grows as the inverse square too, unless it is a linear engine.
 _TOUCHING_AT_SIZE, _TOUCHING_AT_SIZE_LINEAR = 1e-3, 1e-4
+_MOST_ROWS_BY_COLUMNS = 5000  # each of its steps scores them all, so for more the engine goes first
 
 GROWTH = 4.0  # of the cost, from one solve to the next
 MOST_STEPS = 40
@@ -42,7 +44,8 @@ def solve_hard_margin(solver: Solver, tol: float) -> Certificate:
         return _by_inner_products(solver, tol)
     except NotSeparableError as error:
         mismatch = column_mismatch(solver, error.rows, error.weights)
-        if mismatch <= SAME or (mismatch <= _TOUCHING_AT_SIZE and not is_narrow(solver)):
+        at_size = len(error.rows) > MOST_SUPPORT or not is_narrow(solver)
+        if mismatch <= (_TOUCHING_AT_SIZE if at_size else SAME):
             raise
     return _by_columns(solver, tol)
 
@@ -58,14 +61,20 @@ def _by_inner_products(solver: Solver, tol: float) -> Certificate:
         solver.start_from(alpha, -float(points.weights @ rows.score[points.rows]) / 2)
         if (certificate := solver.certify(tol)).is_kkt:
             return certificate
-        if solver.coef is not None and is_linear(solver) and is_narrow(solver):
+        if _can_go_by_columns(solver):
             return _by_columns(solver, tol)
+    elif _can_go_by_columns(solver) and len(rows.sign) <= _MOST_ROWS_BY_COLUMNS:
+        return _by_columns(solver, tol)
     else:
         touching = scale * (_TOUCHING_AT_SIZE if solver.coef is None else _TOUCHING_AT_SIZE_LINEAR)
         _refuse_touching(rows, points, touching)
         if not _climb(solver, scale, touching):
             return solver.certify(tol)
     return solver.solve_and_certify(tol)
+
+
+def _can_go_by_columns(solver: Solver) -> bool:
+    return solver.coef is not None and is_linear(solver) and is_narrow(solver)
 
 
 def _by_columns(solver: Solver, tol: float) -> Certificate:
