@@ -102,7 +102,7 @@ class Result:
                 "C": svm.C,
                 "gamma": svm.gamma_ or None,
                 "mu": svm.mu,
-                "support_vectors": len(svm.support_),
+                "support_vectors": len(svm.support_) if hasattr(svm, "support_") else None,
             },
             "certificate": {name: getattr(model.certificate_, name) for name in claims},
             "suspects": summary.suspects_json(model.suspects_),

@@ -69,4 +69,6 @@ def model_line(table_model: TableClassifier) -> str:
     ]
     if model.kernel != "linear":
         parts.append(f"gamma {model.gamma_:.3g}")
+    if not hasattr(model, "support_"):  # they stayed on a cluster
+        return f"{', '.join(parts)}."
     return f"{', '.join(parts)}; {counted(len(model.support_), 'support vector')}."

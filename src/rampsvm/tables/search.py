@@ -109,8 +109,9 @@ class Search:
             refit=False,
             max_time=budget.max_time,
             random_state=self.seed,
-            **{**self.options, "n_components": None},  # on a sample, the exact kernel is quicker
+            **self.options,
         )
+        tuner.set_params(n_components=None)  # on a sample, the exact kernel is quicker
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # candidates may stop early
             tuner.fit(examples.X, examples.labels, examples.emphasis, examples.groups)
