@@ -5,7 +5,7 @@ digits. A sparse table holds its rows already centred. Sums are float64 whatever
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,7 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def inlined(function: Function) -> Function:
     """Compile a helper only into its callers, which takes less time than an entry from Python."""
-    return cast(Function, register_jitable(**SUMS)(function))
+    return register_jitable(**SUMS)(function)
 
 
 def is_sparse(X: Matrix) -> bool:
@@ -74,7 +74,7 @@ def _emit_prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")  # type: ignore[no-untyped-call]
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(types.intp), emit
