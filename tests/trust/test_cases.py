@@ -147,6 +147,16 @@ def test_a_class_without_weight_keeps_its_place_and_is_never_predicted(make):
     assert np.mean(model.predict(IRIS[rest]) == without.predict(IRIS[rest])) >= 0.98
 
 
+@each_loss
+@each_engine
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("probability", [False, True])
+def test_two_classes_without_weight_leave_an_empty_problem(Model, kernel, store, probability):
+    y = np.r_[3, 4, SPECIES[2:]]
+    model = Model(kernel=kernel, probability=probability).fit(store(IRIS), y, 1.0 * (y < 3))
+    assert set(model.predict(IRIS)) == {0, 1, 2}
+
+
 @each_estimator
 def test_row_numbers_are_the_callers_despite_zero_weights(make):
     weights = np.r_[np.zeros(10), np.ones(len(LABELS) - 10)]
