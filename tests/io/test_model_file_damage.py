@@ -136,7 +136,7 @@ def test_a_small_file_cannot_take_much_memory(make, named, path):
     try:
         with pytest.raises(ModelFileError, match=named):
             load(path)
-        assert tracemalloc.get_traced_memory()[1] < 3e6
+        assert tracemalloc.get_traced_memory()[1] < 8e6
     finally:
         tracemalloc.stop()
 

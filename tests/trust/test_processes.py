@@ -41,6 +41,12 @@ def run_python(script, **environment):
     return done.stdout
 
 
+def bytes_held():
+    """By our own code: other tests can leave threads that allocate."""
+    ours = tracemalloc.Filter(True, f"{Path(rampsvm.__file__).parent}*", all_frames=True)
+    return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
+
+
 def scores_of(model):
     return clone(model).fit(X, y).decision_function(X)
 
@@ -164,17 +170,18 @@ def test_a_fitted_model_keeps_no_training_data_but_its_support_vectors(model):
     scores_of(model)
     gc.collect()
     gc.disable()  # the data must go at once, not at the next collection
-    tracemalloc.start()
+    tracemalloc.start(3)
     try:
         data = X.copy()
         alive = weakref.ref(data)
         fitted = clone(model).fit(data, y)
         del data
         assert alive() is None
-        held = tracemalloc.get_traced_memory()[0]
+        held = bytes_held()
     finally:
         tracemalloc.stop()
         gc.enable()
+    assert fitted.support_vectors_.nbytes < held
     assert held < fitted.support_vectors_.nbytes + 100 * len(fitted.support_) + 50_000
 
 
@@ -185,10 +192,10 @@ def test_memory_is_flat_over_many_fits(model):
             clone(model).fit(X[start : start + 30], y[start : start + 30] > 0).predict(X[:20])
         gc.collect()
         clear_interpreter_caches()
-        return tracemalloc.get_traced_memory()[0]
+        return bytes_held()
 
     held_after(30)
-    tracemalloc.start()
+    tracemalloc.start(3)
     try:
         early, late = held_after(5), held_after(30)
     finally:
