@@ -43,6 +43,8 @@ def run_python(script, **environment):
 
 def bytes_held():
     """By our own code: other tests can leave threads that allocate."""
+    gc.collect()
+    clear_interpreter_caches()
     ours = tracemalloc.Filter(True, f"{Path(rampsvm.__file__).parent}*", all_frames=True)
     return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
 
@@ -190,9 +192,7 @@ def test_memory_is_flat_over_many_fits(model):
     def held_after(fits):
         for start in range(fits):
             clone(model).fit(X[start : start + 30], y[start : start + 30] > 0).predict(X[:20])
-        gc.collect()
-        clear_interpreter_caches()
-        return bytes_held()
+        return bytes_held() if tracemalloc.is_tracing() else 0
 
     held_after(30)
     tracemalloc.start(3)
