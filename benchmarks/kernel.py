@@ -1,6 +1,6 @@
 """Kernel fits and predictions beside scikit-learn and scikit-learn-intelex.
 
-python -m benchmarks.kernel [core | small | large | ramp] [--only TEXT]
+python -m benchmarks.kernel [core | small | large | ramp] [--only PATTERN] [--chart FILE]
 """
 
 import argparse
@@ -51,12 +51,28 @@ def fit_ramp(case):
     return cells[-1:]
 
 
+def draw_chart(cases, ratios, path):
+    import matplotlib.pyplot as plt
+
+    ratios, names = zip(
+        *sorted(zip(ratios, (case.name for case in cases), strict=True)), strict=True
+    )
+    figure, ax = plt.subplots(figsize=(7.5, 0.8 + 0.24 * len(names)), layout="constrained")
+    ax.bar_label(ax.barh(names, np.subtract(ratios, 1), left=1), [f" {r:.1f}" for r in ratios])
+    ax.set(xscale="log", xlim=(min(1, *ratios), 1.6 * max(ratios)), ylim=(-0.7, len(names) - 0.3))
+    ax.set_xlabel("Times as fast as the faster peer")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=90)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "suite", nargs="?", default="core", choices=["core", "small", "large", "ramp"]
     )
     parser.add_argument("--only", default="", help="run the cases whose name matches this pattern")
+    parser.add_argument("--chart", help="draw the fits' speed-ups in this file")
     arguments = parser.parse_args()
     chosen = [
         case
@@ -70,6 +86,8 @@ def main():
     else:
         print_header(*columns, "Objective", "Batch ×", "One row ×")
         ratios, names = [fit_and_predict(case) for case in chosen], ["fit", "batch", "one row"]
+    if arguments.chart:
+        draw_chart(chosen, [row[0] for row in ratios], arguments.chart)
     print()
     for name, values in zip(names, np.transpose(ratios), strict=True):
         mean = statistics.geometric_mean(values)

@@ -28,6 +28,8 @@ _HOMES = {
     "ModelFileError": "io.model_file",
     "ConstantModelWarning": "estimators.ramp_svc",
     "UnfamiliarDataWarning": "tables.classifier",
+    "BudgetError": "solvers.budget",
+    "LabelIssues": "audit",
     "load": "io.model_file",
 }
 __all__ = list(_HOMES)

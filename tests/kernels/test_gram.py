@@ -75,6 +75,10 @@ def test_float32_error_stays_within_half_its_estimate(seed):
         gram.product(rows, rows, weights, t, Workers()) for t in (np.float32, np.float64)
     )
     assert (np.abs(single - double) <= gram.rounding(rows, weights) * gram.magnitude / 2).all()
+    cached = CachedPanels(gram.targets(rows, np.float32), len(rows), 1e8)
+    single = cached.product(rows, weights, Workers())
+    sharper = gram.rounding(rows, weights, cached.mass(rows, weights, Workers()))
+    assert (np.abs(single - double) <= sharper * gram.magnitude / 2).all()
 
 
 def test_near_rows_far_from_the_centre_keep_their_distance():
@@ -93,7 +97,7 @@ def test_the_cache_changes_no_value(capacity):
     panels = FormulaGram(kernel, X, np.arange(200)).targets(rows, np.float64)
     cached = CachedPanels(panels, 150, capacity * panels.width * 8)
     for _ in range(4):
-        chosen, weights = rng.permutation(150)[:50], rng.normal(size=50)
+        chosen, weights = np.sort(rng.permutation(150)[:50]), rng.normal(size=50)
         some = rows[chosen]
         np.testing.assert_allclose(cached.block(chosen, Workers())[:, :50], K[np.ix_(some, some)])
         np.testing.assert_allclose(

@@ -59,7 +59,11 @@ class Targets(ABC):
 
     @abstractmethod
     def block(self, chosen: Indices, workers: Workers) -> Reals:
-        """The square matrix of the targets at these places, `padded` with finite values."""
+        """The square matrix of the targets at these sorted places, `padded` with finite values."""
+
+    def mass(self, sources: Indices, weights: Floats, workers: Workers) -> Floats | None:
+        """Σ abs(weights)·magnitude·k for each target, where k is in [0, 1] and that is cheap."""
+        return None
 
 
 class Gram(ABC):
@@ -93,20 +97,24 @@ class Gram(ABC):
         """`Targets.product`, once."""
         return self.targets(rows, dtype).product(sources, weights, workers)
 
-    def rounding(self, sources: Indices, weights: Floats) -> float:
+    def rounding(self, sources: Indices, weights: Floats, mass: Floats | None = None) -> Any:
         """Times a target's magnitude, a generous estimate of a float32 product's error."""
         return 0.0
 
 
-def float32_rounding(points: Points, sources: Indices, weights: Floats) -> Any:
-    """`Gram.rounding`, for each row of weights.
+def float32_rounding(
+    points: Points, sources: Indices, weights: Floats, mass: Floats | None = None
+) -> Any:
+    """`Gram.rounding`, for each row of weights; or, sharper, for each target of a `Targets.mass`.
 
     Roundings in the inner products are independent and add in squares; those in the exponential
     and the sum may all lean one way.
     """
     sizes = np.abs(weights) * points.magnitude[sources]
-    independent = (8 + math.sqrt(points.n_terms)) * np.sqrt(np.square(sizes).sum(axis=-1))
-    return 2.0**-24 * (independent + 3 * sizes.sum(axis=-1))
+    squares, total = np.square(sizes).sum(axis=-1), sizes.sum(axis=-1)
+    if mass is not None:
+        squares, total = np.minimum(squares, sizes.max() * mass), mass
+    return 2.0**-24 * ((8 + math.sqrt(points.n_terms)) * np.sqrt(squares) + 3 * total)
 
 
 class Panels(Targets):
@@ -245,5 +253,5 @@ class FormulaGram(Gram):
                 sums[start : start + step] += panels.product(sources[some], weights[some], workers)
         return sums
 
-    def rounding(self, sources: Indices, weights: Floats) -> float:
-        return float(float32_rounding(self.points, sources, weights))
+    def rounding(self, sources: Indices, weights: Floats, mass: Floats | None = None) -> Any:
+        return float32_rounding(self.points, sources, weights, mass)

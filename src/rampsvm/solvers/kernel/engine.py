@@ -192,6 +192,7 @@ class KernelSolver(DualSolver):
                     del targets  # before the next takes its memory
                     targets = self._targets(index)
 
+            latest_first, working = working, np.sort(working)
             K = Block.complete(targets.block(working, self.workers))
             before, pulled, steps = beta[working], pull[working], self.n_iter
             target = max(0.9 * goal, _REDUCTION * spread)
@@ -211,13 +212,14 @@ class KernelSolver(DualSolver):
                 all_beta[active] = beta
                 if self._float64_error(np.abs(all_beta)) > min(spread / 2, 1.0):
                     stop = "stalled"
+            working = latest_first
         all_beta[active] = beta
         return stop, len(active) == n
 
     def _n_new(self, targets: Targets, n_active: int) -> int:
         """How many violators to take from each end. Each new one costs a cache a row."""
         if isinstance(targets, CachedPanels):
-            return 48
+            return min(max(targets.n_stored // 12, 48), 192)
         return int(max(min(2.5 * math.sqrt(n_active), _MOST_NEW), targets.fewest_new))
 
     def _may_shrink(self, n_active: int, targets: Targets) -> bool:
@@ -238,7 +240,7 @@ class KernelSolver(DualSolver):
         return self._everyone
 
     def _evaluate(self, beta: Floats) -> Floats:
-        self._evaluation.move_to(beta, self._all_targets().product, self._dtype)
+        self._evaluation.move_to(beta, self._all_targets(), self._dtype)
         return self._evaluation.sums
 
     def _choose_precision(self, cost: Floats) -> None:

@@ -1,11 +1,10 @@
 """Scores evaluated from the multipliers, apart from the solver's running gradient."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from rampsvm.kernels.gram import Gram
+from rampsvm.kernels.gram import Gram, Targets
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.threads import Workers
 
@@ -22,21 +21,19 @@ class Evaluation:
         self.sums = np.zeros(len(index))
         self.error = np.zeros(len(index))
 
-    def move_to(
-        self, beta: Floats, product: Callable[[Indices, Floats, Workers], Floats], dtype: Any
-    ) -> None:
-        """`product` is that of all the rows as targets, in `dtype`."""
+    def move_to(self, beta: Floats, targets: Targets, dtype: Any) -> None:
+        """`targets` are all the rows, in `dtype`."""
         change = beta - self.beta
         if np.count_nonzero(change) >= np.count_nonzero(beta):
             change, self.sums, self.error = beta, np.zeros(len(beta)), np.zeros(len(beta))
         moved = change.nonzero()[0]
         if len(moved):
             sources, weights = self._index[moved], change[moved]
-            self.sums += product(sources, weights, self._workers)
+            self.sums += targets.product(sources, weights, self._workers)
             if dtype is np.float32:
-                self.error += (
-                    self._gram.rounding(sources, weights) * self._gram.magnitude[self._index]
-                )
+                mass = targets.mass(sources, weights, self._workers)
+                rounding = self._gram.rounding(sources, weights, mass)
+                self.error += rounding * self._gram.magnitude[self._index]
         self.beta = beta.copy()
 
     def redo_in_float64(self, beta: Floats, rows: Indices) -> bool:
