@@ -24,7 +24,7 @@ def linear_solver(rows: Rows, clock: Clock, workers: Workers, max_iter: float) -
     X = rows.X
     assert X is not None
     n_rows, n_columns = len(rows.sign), X.shape[1]
-    if not is_sparse(X) and n_columns > max(n_rows, 100) and n_rows < 2000:
+    if not n_rows or (not is_sparse(X) and n_columns > max(n_rows, 100) and n_rows < 2000):
         return None
     engine = CoordinateSolver if n_columns > _MOST_COLUMNS_FOR_NEWTON else NewtonSolver
     return start_engine(engine, rows, clock, workers, max_iter)
