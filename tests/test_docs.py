@@ -23,6 +23,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for example in EXAMPLE.findall(read(page)):
+        if "onnxruntime" in example:  # it lags behind new versions of Python
+            pytest.importorskip("onnxruntime")
         exec(compile(example, str(page), "exec"), namespace)
 
 

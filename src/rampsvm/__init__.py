@@ -10,7 +10,7 @@ _HOMES = {
     "SVC": "estimators.svc",
     "RampSVC": "estimators.ramp_svc",
     "MaxMarginClassifier": "estimators.max_margin",
-    "RampSVCCV": "estimators.tuning",
+    "RampSVCCV": "estimators.tuning.classifier",
     "TableClassifier": "tables.classifier",
     "find_label_issues": "audit",
     "Certificate": "theory.certificate",

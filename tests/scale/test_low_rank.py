@@ -82,10 +82,10 @@ def test_tuning():
     assert model.best_score_ == pytest.approx(RampSVCCV(**grid).fit(X, y).best_score_, abs=0.01)
 
 
-def test_a_supplied_kernel_is_refused():
+def test_a_supplied_kernel_is_solved_exactly():
     X, y = moons(50)
-    with pytest.raises(ValueError, match="n_components"):
-        SVC(kernel="precomputed", n_components=5).fit(X @ X.T, y)
+    asked, plain = (SVC(kernel="precomputed", n_components=m).fit(X @ X.T, y) for m in (5, None))
+    assert asked.certificate_ == plain.certificate_
 
 
 def test_cod_rna_is_within_half_a_point_of_the_exact_model():

@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 
 from rampsvm import SVC, RampSVC
 from rampsvm.estimators.folds import FoldPath, Plan, Setting, fit_folds
-from rampsvm.estimators.splitting import Fold, check_groups, deal_folds
+from rampsvm.estimators.folds.splitting import Fold, check_groups, deal_folds
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from rampsvm.estimators.calibration import class_margins
 from rampsvm.estimators.folds import Plan, Setting, fit_folds
-from rampsvm.estimators.splitting import Fold, deal_folds, entry_of_rows
+from rampsvm.estimators.folds.splitting import Fold, deal_folds, entry_of_rows
+from rampsvm.estimators.probability.calibration import class_margins
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.runtime.arrays import Floats, Indices, Mask

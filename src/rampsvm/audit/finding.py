@@ -10,7 +10,7 @@ from rampsvm.audit.evidence import VIEWS, gather_evidence
 from rampsvm.audit.features import comparable
 from rampsvm.audit.issues import LabelIssues
 from rampsvm.audit.noise import weigh_labels
-from rampsvm.estimators.splitting import check_groups
+from rampsvm.estimators.folds.splitting import check_groups
 from rampsvm.estimators.svc import SVC
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar

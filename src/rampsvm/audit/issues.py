@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from rampsvm.audit.noise import Verdict
-from rampsvm.estimators.splitting import point_of_rows
+from rampsvm.estimators.folds.splitting import point_of_rows
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtri
 from scipy.stats import rankdata
 
-from rampsvm.estimators.softmax import fit_softmax, softmax
+from rampsvm.estimators.probability.softmax import fit_softmax, softmax
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 
 # The share of one label among two is fitted as a sigmoid between two floors, over this grid.

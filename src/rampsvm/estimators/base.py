@@ -14,8 +14,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import _num_samples
 
+from rampsvm.estimators.cluster.lazy import is_lazy, lazy_after_dask_fit
 from rampsvm.estimators.inputs import check_labels, check_linear_size, check_sample_weight
-from rampsvm.estimators.lazy import is_lazy, lazy_after_dask_fit
 from rampsvm.estimators.parts import Part, lay_out
 from rampsvm.estimators.predicting import PredictingMixin
 from rampsvm.estimators.predictor import Predictor
@@ -109,7 +109,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         try:
             self.__dict__.pop("_lazy_rows", None)
             if is_lazy(X):
-                from rampsvm.estimators.cluster_fit import fit_on_cluster
+                from rampsvm.estimators.cluster.fit import fit_on_cluster
 
                 fit_on_cluster(self, X, y, sample_weight)
             else:
@@ -159,7 +159,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
             self._store(training, engines.kernel, parts)
             self.calibration_ = None
             if self.probability:
-                from rampsvm.estimators.calibration import calibrate
+                from rampsvm.estimators.probability.calibration import calibrate
 
                 self.calibration_ = calibrate(self, training, engines)
 

@@ -11,8 +11,8 @@ from sklearn.utils import _safe_indexing, assert_all_finite, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, validate_data
 
+from rampsvm.estimators.cluster.lazy import lazy_on_dask, refuse_lazy
 from rampsvm.estimators.inputs import check_features
-from rampsvm.estimators.lazy import lazy_on_dask, refuse_lazy
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.predictor import Predictor
 from rampsvm.estimators.training import REST
@@ -21,7 +21,7 @@ from rampsvm.runtime.arrays import Floats
 from rampsvm.theory.roles import Roles, assign_roles
 
 if TYPE_CHECKING:
-    from rampsvm.estimators.calibration import Calibration
+    from rampsvm.estimators.probability.calibration import Calibration
 
 _MOST_SCORES = 1 << 22
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from rampsvm.estimators.base import BaseSVC
-from rampsvm.estimators.lazy import lazy_after_dask_fit
+from rampsvm.estimators.cluster.lazy import lazy_after_dask_fit
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.training import REST, Problem, TrainingSet
 from rampsvm.runtime.arrays import Indices

@@ -56,6 +56,7 @@ class SVC(BaseSVC):
     n_components : int, default=None
         Approximate a built-in non-linear kernel on this many landmark rows for each binary
         problem (Nyström's method), so that the time grows only in proportion to the rows.
+        Other kernels ignore it.
     device : {"cpu", "cuda"}, default="cpu"
         Where to evaluate the kernel while fitting.
 

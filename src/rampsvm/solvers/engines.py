@@ -43,8 +43,8 @@ class Engines:
     _memory_each: float = field(init=False)
 
     def __post_init__(self) -> None:
-        if self.n_components is not None and not self.kernel.is_formula:
-            raise ValueError("n_components needs a built-in kernel, not precomputed or callable.")
+        if not self.kernel.is_formula:
+            self.n_components = None
         self._memory_each = self.memory
         if self.device == "cuda":
             _require_gpu(self.kernel)

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from rampsvm.estimators.folds.splitting import deal_folds
 from rampsvm.estimators.ramp_svc import RampSVC
-from rampsvm.estimators.splitting import deal_folds
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.threads import single_threaded_blas

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from rampsvm.estimators.calibration import Calibration
-from rampsvm.estimators.lazy import portable
+from rampsvm.estimators.cluster.lazy import portable
+from rampsvm.estimators.probability.calibration import Calibration
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.tables.cells import distinct_texts
 from rampsvm.tables.classifier import LANDMARKS, TableClassifier

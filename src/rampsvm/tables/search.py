@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from rampsvm.estimators.ramp_svc import ConstantModelWarning, RampSVC
-from rampsvm.estimators.tuning import RampSVCCV
+from rampsvm.estimators.tuning.classifier import RampSVCCV
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.tables.examples import Examples
 

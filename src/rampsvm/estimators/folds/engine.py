@@ -10,8 +10,8 @@ import numpy as np
 
 from rampsvm.estimators.folds.model import FoldModel
 from rampsvm.estimators.folds.plan import Plan, Solution
+from rampsvm.estimators.folds.splitting import Fold
 from rampsvm.estimators.folds.track import Fit, Track
-from rampsvm.estimators.splitting import Fold
 from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.engines import Engines

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from rampsvm.estimators.folds.plan import Plan
+from rampsvm.estimators.folds.splitting import Fold
 from rampsvm.estimators.folds.track import Fit
 from rampsvm.estimators.parts import lay_out
 from rampsvm.estimators.predictor import Predictor
-from rampsvm.estimators.splitting import Fold
 from rampsvm.estimators.voting import winners
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.solvers.engines import Engines

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rampsvm.estimators.folds.splitting import Fold, entry_of_rows, point_of_rows
 from rampsvm.estimators.parts import Part
-from rampsvm.estimators.splitting import Fold, entry_of_rows, point_of_rows
 from rampsvm.estimators.training import Problem, TrainingSet, contests
 from rampsvm.runtime.arrays import Floats, Indices
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rampsvm.estimators.calibration import Calibration
 from rampsvm.estimators.predictor import Predictor
+from rampsvm.estimators.probability.calibration import Calibration
 from rampsvm.estimators.voting import pair_table
 from rampsvm.io.atomic import AnyPath, replacing
 from rampsvm.io.export.contents import Contents, refuse

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import _safe_indexing
 
-from rampsvm.estimators.calibration import Calibration
 from rampsvm.estimators.folds import FoldModel, Plan
-from rampsvm.estimators.splitting import Fold
+from rampsvm.estimators.folds.splitting import Fold
+from rampsvm.estimators.probability.calibration import Calibration
 from rampsvm.estimators.voting import class_scores, winners
 from rampsvm.runtime.arrays import Floats, Indices
 

@@ -16,9 +16,9 @@ from joblib import Parallel, delayed
 from joblib.parallel import BACKENDS, get_active_backend
 
 from rampsvm.estimators.folds import FoldPath, Plan, Setting, Solution
-from rampsvm.estimators.scoring import Examiner, Mark
-from rampsvm.estimators.selection import Candidate, gap
-from rampsvm.estimators.splitting import Fold
+from rampsvm.estimators.folds.splitting import Fold
+from rampsvm.estimators.tuning.scoring import Examiner, Mark
+from rampsvm.estimators.tuning.selection import Candidate, gap
 from rampsvm.runtime.arrays import Floats
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers, single_threaded_blas

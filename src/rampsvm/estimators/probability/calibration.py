@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 
 from rampsvm.estimators.folds import Plan, Setting, fit_folds
-from rampsvm.estimators.softmax import fit_softmax, softmax
-from rampsvm.estimators.splitting import Fold, deal_folds
+from rampsvm.estimators.folds.splitting import Fold, deal_folds
+from rampsvm.estimators.probability.softmax import fit_softmax, softmax
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.estimators.voting import pair_table
 from rampsvm.runtime.arrays import Floats, Indices

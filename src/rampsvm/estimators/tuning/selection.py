@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from rampsvm.estimators.scoring import Mark
+from rampsvm.estimators.tuning.scoring import Mark
 from rampsvm.runtime.arrays import Floats
 
 _EQUAL_SHARE = 5e-4  # scores are equal if they differ by less than this share of the best

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.delayed import delayed
 
-from rampsvm.estimators.partitions import Listed, presume, read
+from rampsvm.estimators.cluster.partitions import Listed, presume, read
 from rampsvm.estimators.parts import lay_out
 from rampsvm.estimators.training import REST
 from rampsvm.runtime.arrays import Indices

@@ -12,15 +12,15 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from rampsvm.estimators.calibration import N_FOLDS, calibrate
 from rampsvm.estimators.folds import Plan
-from rampsvm.estimators.grid import make_grid, uses_gamma
-from rampsvm.estimators.race import Course, Race
+from rampsvm.estimators.folds.splitting import Fold, check_groups, deal_folds, folds_from_splitter
+from rampsvm.estimators.probability.calibration import N_FOLDS, calibrate
 from rampsvm.estimators.ramp_svc import RampSVC
-from rampsvm.estimators.scoring import BY_ROW, examiner_for, warn_if_unweighted
-from rampsvm.estimators.selection import Candidate, LossComparison, choose, tabulate
-from rampsvm.estimators.splitting import Fold, check_groups, deal_folds, folds_from_splitter
 from rampsvm.estimators.training import TrainingSet
+from rampsvm.estimators.tuning.grid import make_grid, uses_gamma
+from rampsvm.estimators.tuning.race import Course, Race
+from rampsvm.estimators.tuning.scoring import BY_ROW, examiner_for, warn_if_unweighted
+from rampsvm.estimators.tuning.selection import Candidate, LossComparison, choose, tabulate
 from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar

@@ -16,10 +16,10 @@ from distributed import get_client
 from sklearn.utils.validation import validate_data
 
 from rampsvm.estimators import partitions
+from rampsvm.estimators.cluster.lazy import as_array, is_lazy, portable, refuse_lazy
+from rampsvm.estimators.cluster.lazy_rows import LazyRows
+from rampsvm.estimators.cluster.partitions import Listed
 from rampsvm.estimators.inputs import check_labels, resolve_class_weight
-from rampsvm.estimators.lazy import as_array, is_lazy, portable, refuse_lazy
-from rampsvm.estimators.lazy_rows import LazyRows
-from rampsvm.estimators.partitions import Listed
 from rampsvm.estimators.parts import NEVER, Part
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.estimators.svc import SVC

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rampsvm.estimators.selection import Candidate
 from rampsvm.estimators.training import TrainingSet
+from rampsvm.estimators.tuning.selection import Candidate
 
 # Ranges in powers of 4. γ is a multiple of "scale".
 _C_POWERS = (-1, 4)

@@ -1,0 +1,1 @@
+"""Fitting and predicting on Dask input, whose rows stay on the workers."""

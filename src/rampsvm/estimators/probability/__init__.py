@@ -1,0 +1,1 @@
+"""Calibrated probabilities from held-out scores."""

@@ -1,0 +1,1 @@
+"""Choosing C, γ and μ by cross-validation."""
