@@ -161,7 +161,6 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar="ADDRESS",
         help="fit Parquet data on this Dask cluster; local starts one",
     )
-    add("--device", choices=("cpu", "cuda"), default="cpu", help="where to fit; default: cpu")
 
 
 def _add_reading(parser: ArgumentParser) -> None:

@@ -34,7 +34,6 @@ _SETTINGS = (
     "n_components",
     "metric",
     "effort",
-    "device",
 )
 
 

@@ -52,7 +52,6 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
     warm_start: bool = False
     multi_class: str = "ovo"
     n_components: int | None = None
-    device: str = "cpu"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "C": [Interval(Real, 0, None, closed="right")],
@@ -79,7 +78,6 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         "warm_start": ["boolean"],
         "multi_class": [StrOptions({"ovo", "ovr"})],
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "device": [StrOptions({"cpu", "cuda"})],
     }
 
     def _keep_options(self, arguments: dict[str, Any]) -> None:
@@ -145,7 +143,6 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
             shrinking=self.shrinking,
             max_iter=math.inf if self.max_iter == -1 else self.max_iter,
             n_components=self.n_components,
-            device=self.device,
         )
 
     def _fit(self, training: TrainingSet) -> None:

@@ -79,7 +79,6 @@ class RampSVC(BaseSVC):
         warm_start: bool = False,
         multi_class: str = "ovo",
         n_components: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._keep_options(locals())
 

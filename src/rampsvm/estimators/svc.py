@@ -57,8 +57,6 @@ class SVC(BaseSVC):
         Approximate a built-in non-linear kernel on this many landmark rows for each binary
         problem (Nyström's method), so that the time grows only in proportion to the rows.
         Other kernels ignore it.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to evaluate the kernel while fitting.
 
     Attributes
     ----------
@@ -94,7 +92,6 @@ class SVC(BaseSVC):
         warm_start: bool = False,
         multi_class: str = "ovo",
         n_components: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._keep_options(locals())
 

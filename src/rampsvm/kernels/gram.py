@@ -51,8 +51,6 @@ def in_shares(
 class Targets(ABC):
     """Rows made ready to have their kernel values with many sources summed."""
 
-    fewest_new = 64  # violators from each end that make a round of the solver worth its overhead
-
     @abstractmethod
     def product(self, sources: Indices, weights: Floats, workers: Workers) -> Floats:
         """Σ weights[s]·k(sources[s], t) for each target t."""

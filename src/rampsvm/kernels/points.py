@@ -106,7 +106,7 @@ class Points(ABC):
     def fits_float32(self) -> bool:
         return self.longest < 1e7 and bool(1e-6 < self.magnitude.max(initial=0.0) < 3e3)
 
-    def offset(self, shape: int) -> Floats:
+    def _offset(self, shape: int) -> Floats:
         """What each row adds to its inner products."""
         if shape == tiles.GAUSSIAN:
             return -0.5 * self.squared_length
@@ -146,7 +146,7 @@ class DensePoints(Points):
 
     def _pack(self, rows: Indices, shape: int, panels: Any) -> Any:
         if shape not in self._offsets:
-            self._offsets[shape] = self.offset(shape)
+            self._offsets[shape] = self._offset(shape)
         tiles.pack(self.X, rows, self.centre, self.space.scale, self._offsets[shape], panels)
         return panels
 
@@ -189,7 +189,7 @@ class SparsePoints(Points):
         self.n_terms = len(data) / max(X.shape[0], 1)
         self.cycles = (self.n_terms * (3 if self.n_columns < 1000 else 6) + 20) / 32
         self._structure = indptr, indices.astype(np.uint32)
-        self._values = {np.float64: (data, self.offset(space.shape))}
+        self._values = {np.float64: (data, self._offset(space.shape))}
 
     def as_targets(self, rows: Indices, dtype: Any, shape: int) -> Any:
         if dtype not in self._values:
@@ -198,13 +198,6 @@ class SparsePoints(Points):
         return (rows, *self._structure, *self._values[dtype])
 
     as_sources = as_targets
-
-    def as_csr(self) -> Any:
-        indptr, indices = (part.astype(np.int32) for part in self._structure)
-        shape = len(indptr) - 1, self.n_columns
-        matrix = sp.csr_matrix((self._values[np.float64][0], indices, indptr), shape, copy=True)
-        matrix.sum_duplicates()
-        return matrix
 
     def evaluate(self, targets: Any, sources: Any, shape: int, *rest: Any) -> None:
         tiles.evaluate_sparse(targets, sources, self.n_columns, shape, self.space.degree, *rest)

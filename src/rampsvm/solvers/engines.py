@@ -37,7 +37,6 @@ class Engines:
     shrinking: bool = True
     max_iter: float = math.inf
     n_components: int | None = None
-    device: str = "cpu"
     _gram: Gram | None = field(init=False, default=None)
     _lock: Lock = field(init=False, default_factory=Lock)
     _memory_each: float = field(init=False)
@@ -46,8 +45,6 @@ class Engines:
         if not self.kernel.is_formula:
             self.n_components = None
         self._memory_each = self.memory
-        if self.device == "cuda":
-            _require_gpu(self.kernel)
 
     @property
     def gram(self) -> Gram:
@@ -63,10 +60,6 @@ class Engines:
             return SuppliedGram.of_function(function, X, n_rows, self.rows, self.memory)
         if function == "precomputed":
             return SuppliedGram.of_matrix(X, self.rows)
-        if self.device == "cuda":
-            from rampsvm.kernels.cuda import CudaGram
-
-            return CudaGram(self.kernel, X, self.rows)
         return FormulaGram(self.kernel, X, self.rows)
 
     def solver(self, rows: Rows, workers: Workers) -> Solver:
@@ -130,18 +123,3 @@ class Engines:
         if n_rows**2 * gram.cycles < 2e5:
             return 1  # threads would only take turns with the interpreter
         return max(int(self.memory // (8 * n_rows**2)), 2)
-
-
-def _require_gpu(kernel: Kernel) -> None:
-    if kernel.function not in ("rbf", "poly", "sigmoid"):
-        raise ValueError(
-            'device="cuda" evaluates the rbf, poly and sigmoid kernels; use "cpu" for others.'
-        )
-    try:
-        import cupy
-
-        cupy.cuda.runtime.getDeviceCount()
-    except ImportError as error:
-        raise ImportError('device="cuda" needs CuPy: install the extra rampsvm[cuda].') from error
-    except RuntimeError as error:
-        raise ValueError(f'device="cuda" found no usable NVIDIA GPU ({error}).') from error

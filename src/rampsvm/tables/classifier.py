@@ -30,7 +30,7 @@ from rampsvm.theory.certificate import Certificate
 
 _Name = str | int
 _NAME = [str, Integral, None]
-_SHARED = ("degree", "coef0", "n_jobs", "device")
+_SHARED = ("degree", "coef0", "n_jobs")
 LANDMARKS = 500
 _MOST_EXACT_ROWS = 500_000  # in a binary problem; an exact kernel's time grows with their square
 
@@ -62,7 +62,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         As in `RampSVC`, on the encoded columns. None tunes the setting; `mu=inf` is a plain SVM.
     n_components : int, default=None
         As in `RampSVC`. None is exact up to 500,000 rows in two classes, and 500 beyond.
-    degree, coef0, n_jobs, device
+    degree, coef0, n_jobs
         As in `RampSVC`.
     class_weight : dict, "balanced" or None, default=None
         None means "balanced" when the metric is balanced accuracy.
@@ -152,7 +152,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         max_time: float | None = None,
         random_state: int = 0,
         n_jobs: int | None = None,
-        device: str = "cpu",
         verbose: bool = False,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})

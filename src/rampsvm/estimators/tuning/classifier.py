@@ -119,7 +119,6 @@ class RampSVCCV(RampSVC):
         max_time: float | None = None,
         multi_class: str = "ovo",
         n_components: int | None = None,
-        device: str = "cpu",
     ) -> None:
         self._keep_options(locals())
 

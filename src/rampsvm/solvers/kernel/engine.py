@@ -220,7 +220,7 @@ class KernelSolver(DualSolver):
         """How many violators to take from each end. Each new one costs a cache a row."""
         if isinstance(targets, CachedPanels):
             return min(max(targets.n_stored // 12, 48), 192)
-        return int(max(min(2.5 * math.sqrt(n_active), _MOST_NEW), targets.fewest_new))
+        return int(max(min(2.5 * math.sqrt(n_active), _MOST_NEW), 64))
 
     def _may_shrink(self, n_active: int, targets: Targets) -> bool:
         if not self.shrinking or n_active < 512 or n_active * self.gram.cycles < 1500:
