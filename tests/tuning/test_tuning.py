@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rampsvm import SVC, RampSVC, RampSVCCV
-from rampsvm.estimators import race
+from rampsvm.estimators.tuning import race
 
 HINGE = [math.inf]
 

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from distributed import get_client
 from sklearn.utils.validation import validate_data
 
-from rampsvm.estimators import partitions
+from rampsvm.estimators.cluster import partitions
 from rampsvm.estimators.cluster.lazy import as_array, is_lazy, portable, refuse_lazy
 from rampsvm.estimators.cluster.lazy_rows import LazyRows
 from rampsvm.estimators.cluster.partitions import Listed
