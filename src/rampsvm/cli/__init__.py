@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from rampsvm.cli.arguments import build_parser
@@ -20,7 +21,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Unwinding on a kill removes the temporary files.
     on_kill = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings():
+        from rampsvm.cli.compiling import announce_compiling
+
+        # Commands that show no progress stay silent, for pipes.
+        silent = getattr(arguments, "quiet", arguments.command != "demo")
+        with warnings.catch_warnings(), nullcontext() if silent else announce_compiling(tell):
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             import_module(f"rampsvm.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
