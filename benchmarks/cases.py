@@ -108,3 +108,13 @@ RAMP = [
     Case("covertype_15k", 10, rows=10_000),
     Case("fashion_mnist", 10, rows=6_000),
 ]
+
+# Shapes that no setting of the engine was chosen on.
+FRESH = [
+    Case("synthetic 12000x16x8", 10),
+    Case("synthetic 30000x30x2"),
+    Case("synthetic 6000x100x2", 100, width=0.3),
+    Case("synthetic 70000x6x2", 0.3, dtype="float32"),
+    Case("synthetic 5000x1000x2"),
+    Case("synthetic 15000x25x3", kernel="poly"),
+]

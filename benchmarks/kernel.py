@@ -1,6 +1,6 @@
 """Kernel fits and predictions beside scikit-learn and scikit-learn-intelex.
 
-python -m benchmarks.kernel [core | small | large | ramp] [--only PATTERN] [--chart FILE]
+python -m benchmarks.kernel [core | small | large | fresh | ramp] [--only PATTERN] [--chart FILE]
 """
 
 import argparse
@@ -69,7 +69,7 @@ def draw_chart(cases, ratios, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suite", nargs="?", default="core", choices=["core", "small", "large", "ramp"]
+        "suite", nargs="?", default="core", choices=["core", "small", "large", "fresh", "ramp"]
     )
     parser.add_argument("--only", default="", help="run the cases whose name matches this pattern")
     parser.add_argument("--chart", help="draw the fits' speed-ups in this file")

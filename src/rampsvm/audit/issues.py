@@ -1,7 +1,6 @@
 """The findings, in the user's terms."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from rampsvm.audit.noise import Verdict
 from rampsvm.estimators.folds.splitting import point_of_rows
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.runtime.cached import cached_property
 
 if TYPE_CHECKING:
     import pandas as pd

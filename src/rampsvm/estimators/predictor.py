@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from rampsvm.kernels.expansion import Expansion, Groups, combine
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.supplied import call_kernel
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 
 _BATCH_VALUES = 1 << 19  # of features or scores, so that a batch stays in cache

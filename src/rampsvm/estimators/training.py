@@ -1,7 +1,6 @@
 """The training data as the solvers get it: distinct rows with weights, in binary problems."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -11,6 +10,7 @@ import scipy.sparse as sp
 from rampsvm.estimators.inputs import resolve_class_weight
 from rampsvm.kernels.distinct import canonical_order, weighted_variance
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.jit import compiled
 from rampsvm.solvers.rows import Rows
 

@@ -1,6 +1,5 @@
 """Weighted sums of kernel values with fixed support vectors, for new rows."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from rampsvm.kernels.gram import Panels, float32_rounding
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.points import Space
 from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
+from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.jit import compiled_sums
 from rampsvm.runtime.threads import Workers
 

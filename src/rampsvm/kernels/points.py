@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.simd import aligned_empty, lane_count
 from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
+from rampsvm.runtime.cached import cached_property
 
 _SAMPLE = 63  # rows that choose the centre and the storage
 _SPARSE_BELOW = 0.2  # the density at which skipping zeros starts to pay

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import lsq_linear
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
+from rampsvm.runtime.cached import cached_property
 from rampsvm.theory.certificate import Certificate
 from rampsvm.theory.evidence import ROUNDING, examine, kink_band, twins_are_convex
 from rampsvm.theory.gram import gram_factor

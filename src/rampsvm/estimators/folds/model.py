@@ -1,7 +1,6 @@
 """A fold's model, as far as its held-out rows are concerned."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from rampsvm.estimators.parts import lay_out
 from rampsvm.estimators.predictor import Predictor
 from rampsvm.estimators.voting import winners
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.cached import cached_property
 from rampsvm.solvers.engines import Engines
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from rampsvm.estimators.folds.splitting import Fold, entry_of_rows, point_of_row
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.training import Problem, TrainingSet, contests
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.cached import cached_property
 
 _LOOSEST = 0.05
 _WORTH_THREADS = 4e7

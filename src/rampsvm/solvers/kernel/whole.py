@@ -4,20 +4,16 @@ import numpy as np
 
 from rampsvm.kernels.block import Block
 from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.cached import cached_property
 from rampsvm.solvers.kernel.dual import DualSolver, Headway
 from rampsvm.solvers.kernel.loops import extremes, make_feasible, to_box
 from rampsvm.theory.certificate import Stop
 
 
 class WholeSolver(DualSolver):
-    _block: Block | None = None
-
-    @property
+    @cached_property
     def _matrix(self) -> Block:
-        # Not a cached_property: in Python 3.11 all instances would wait on one lock.
-        if self._block is None:
-            self._block = self.gram.block(self.rows.index, self.workers)
-        return self._block
+        return self.gram.block(self.rows.index, self.workers)
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         self.rows.alpha, self.intercept = alpha.copy(), intercept
