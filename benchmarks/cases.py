@@ -109,7 +109,7 @@ RAMP = [
     Case("fashion_mnist", 10, rows=6_000),
 ]
 
-# Shapes that no setting of the engine was chosen on.
+# Shapes that the engine was not developed on.
 FRESH = [
     Case("synthetic 12000x16x8", 10),
     Case("synthetic 30000x30x2"),

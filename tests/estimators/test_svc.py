@@ -105,7 +105,7 @@ def test_a_kernel_function_may_take_strings():
 @pytest.mark.parametrize("seed", range(12))
 def test_objective_and_gap_against_a_qp_solver(seed):
     rng = np.random.default_rng(seed)
-    X, y = blobs(int(rng.choice([30, 200, 400])), n_columns=int(rng.choice([8, 100])), seed=seed)
+    X, y = blobs(int(rng.choice([30, 200, 400])), n_columns=int(rng.choice([8, 150])), seed=seed)
     C, gamma = 10 ** rng.uniform(-2, 4), 10 ** rng.uniform(-2, 0.5) / X.shape[1]
     weights = rng.choice([0, 0.5, 1, 3], len(y))
     optimum = hinge_optimum(rbf_kernel(X, gamma=gamma), 2.0 * y - 1, C * weights)
@@ -123,8 +123,8 @@ def test_objective_and_gap_against_a_qp_solver(seed):
         (8, {"C": 1000}),
         (8, {"shrinking": False}),
         (8, {"C": 1e4, "gamma": 1e-3}),
-        (120, {}),
-        (120, {"cache_size": 2}),
+        (150, {}),
+        (150, {"cache_size": 2}),
     ],
 )
 def test_decomposition_honours_the_tolerance(n_columns, options, tol):

@@ -9,7 +9,7 @@ from rampsvm.runtime.arrays import Floats, Indices, Reals
 from rampsvm.runtime.jit import compiled
 from rampsvm.runtime.threads import Workers
 
-WORTH_CACHING = 2.5  # cycles per value
+WORTH_CACHING = 4.0  # cycles per value
 
 
 class CachedPanels(Targets):

@@ -53,9 +53,8 @@ class KernelSolver(DualSolver):
         self._evaluation = Evaluation(gram, rows.index, workers)
         self._everyone: Targets | None = None
         self._misled = 0  # checks in a row at which float32 had drifted past the tolerance
-        self._n_free = (
-            128 if gram.cycles > WORTH_CACHING else 384
-        )  # how many free rows a working set may hold
+        # How many free rows a working set may hold.
+        self._n_free = 128 if gram.cycles > WORTH_CACHING else 384
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         self.rows.alpha, self.intercept = alpha.copy(), intercept
