@@ -11,7 +11,7 @@ from rampsvm.estimators.voting import in_doubt, pair_table, winners
 from rampsvm.kernels.expansion import Expansion, Groups, combine
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.supplied import call_kernel
-from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.arrays import Floats, Indices, count_rows
 from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 
@@ -56,7 +56,7 @@ class Predictor:
         if self.coef is not None:
             sums = (X @ self.coef.T).T
         elif not len(self.support):
-            sums = np.zeros((n_problems, _n_rows(X)))
+            sums = np.zeros((n_problems, count_rows(X)))
         elif self.kernel.is_formula:
             sums, error = self._expansion.sums(X, roughly=roughly)
         else:
@@ -69,7 +69,7 @@ class Predictor:
         return sums, error
 
     def _in_batches(self, work: Callable[[Any], Any], X: Any, n_jobs: int | None) -> Any:
-        n_rows = _n_rows(X)
+        n_rows = count_rows(X)
         if n_rows == 1:
             return work(X)
         width = cycles = max(len(self.support), 1.0)
@@ -103,10 +103,6 @@ class Predictor:
     @cached_property
     def _expansion(self) -> Expansion:
         return Expansion(self.kernel, self.support_vectors, self.dual_coef, self._groups)
-
-
-def _n_rows(X: Any) -> int:
-    return int(X.shape[0] if hasattr(X, "shape") else len(X))
 
 
 def _take(X: Any, rows: slice) -> Any:

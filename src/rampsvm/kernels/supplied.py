@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.gram import Gram, Targets, padded
 from rampsvm.kernels.tiles import gather_block
-from rampsvm.runtime.arrays import Floats, Indices, Reals, is_sparse
+from rampsvm.runtime.arrays import Floats, Indices, Reals, count_rows, is_sparse
 from rampsvm.runtime.threads import Workers
 
 TILE_VALUES = 1 << 21
@@ -21,7 +21,7 @@ _CHECKED_ROWS = 500
 def call_kernel(function: Callable[[Any, Any], Any], X: Any, Z: Any) -> Floats:
     values = function(X, Z)
     values = np.ascontiguousarray(values.toarray() if is_sparse(values) else values, np.float64)
-    expected = tuple(rows.shape[0] if hasattr(rows, "shape") else len(rows) for rows in (X, Z))
+    expected = count_rows(X), count_rows(Z)
     if values.shape != expected:
         raise ValueError(
             f"The kernel function must return a matrix of shape {expected}, not {values.shape}."
@@ -65,8 +65,9 @@ class SuppliedGram(Gram):
 
     @classmethod
     def of_function(
-        cls, function: Callable[[Any, Any], Any], X: Any, n_rows: int, rows: Indices, memory: float
+        cls, function: Callable[[Any, Any], Any], X: Any, rows: Indices, memory: float
     ) -> "SuppliedGram":
+        n_rows = count_rows(X)
         if 8 * n_rows**2 <= memory:
             return cls.of_matrix(call_kernel(function, X, X), rows)
         take = partial(_safe_indexing, X)

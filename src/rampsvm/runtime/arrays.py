@@ -1,4 +1,4 @@
-"""Names for the array types that the layers exchange."""
+"""The array types that the layers exchange, and what all of them ask of a matrix."""
 
 from typing import Any, TypeAlias
 
@@ -16,3 +16,8 @@ Matrix: TypeAlias = Any  # a C-ordered float array or a canonical CSR matrix
 def is_sparse(X: object) -> bool:
     """SciPy's test, without narrowing the type to a base class that has no methods."""
     return issparse(X)
+
+
+def count_rows(X: Any) -> int:
+    """The rows of a matrix, or of any collection that a kernel function takes."""
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))

@@ -56,8 +56,7 @@ class Engines:
     def _make_gram(self) -> Gram:
         function, X = self.kernel.function, self.X
         if callable(function):
-            n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-            return SuppliedGram.of_function(function, X, n_rows, self.rows, self.memory)
+            return SuppliedGram.of_function(function, X, self.rows, self.memory)
         if function == "precomputed":
             return SuppliedGram.of_matrix(X, self.rows)
         return FormulaGram(self.kernel, X, self.rows)
