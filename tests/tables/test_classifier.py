@@ -103,7 +103,7 @@ def test_groups_stay_together():
     visits = pd.concat([people] * 6, ignore_index=True)
     visits["calls"] += np.linspace(0, 0.01, 240)
     options = {"target": "churn", "C": 10.0, "gamma": 1.0, "mu": 2.0, "audit": False}
-    leaky = TableClassifier(drop=["customer"], **options).fit(visits).assessment_.score
+    leaky = TableClassifier(drop=["customer"], group=False, **options).fit(visits).assessment_.score
     grouped = TableClassifier(group="customer", **options).fit(visits).assessment_.score
     assert leaky.value > 0.95 > 0.8 > grouped.value
     assert grouped.high - grouped.low > 0.2

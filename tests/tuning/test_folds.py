@@ -19,11 +19,11 @@ def fixed_folds(n_rows):
     return [Fold(*rows) for rows in KFold(4, shuffle=True, random_state=0).split(range(n_rows))]
 
 
-def scores_out_of_fold(model, X, y, way, weights=None):
+def scores_out_of_fold(model, X, y, way, folds=None):
     """By row and binary problem, at the last of `CS`."""
-    training = model._training_set(X, y, weights)
+    training = model._training_set(X, y, None)
     plan, engines = Plan.of(model, training, 1), model._engines(training, Clock())
-    folds, mus = fixed_folds(len(y)), (getattr(model, "mu", math.inf),)
+    folds, mus = folds or fixed_folds(len(y)), (getattr(model, "mu", math.inf),)
     start = plan.solutions_of(SVC(kernel=model.kernel).fit(X, y).parts_, 1.0)  # saw every label
     if way == "all folds":
         models = fit_folds(plan, folds, engines, Setting(CS[-1], mus, start))
@@ -59,11 +59,12 @@ def test_a_label_does_not_reach_its_own_score(noisy, way, kernel, mu, n_classes,
     X[140:], y[150:] = X[:20], y[10:20]
     options = {"class_weight": "balanced", "gamma": 0.3, "multi_class": multi_class, "tol": 1e-5}
     model = RampSVC(kernel=kernel, mu=mu, **options)
-    before = scores_out_of_fold(model, X, y, way)
+    folds = dealt(X, y, 4) if multi_class == "ovr" or n_classes == 2 else None
+    before = scores_out_of_fold(model, X, y, way, folds)
     for row in (3, 15, 77):  # perhaps a twin, a copy, and a row by itself
         changed = y.copy()
         changed[row] = (y[row] + 1) % n_classes
-        after = scores_out_of_fold(model, X, changed, way)
+        after = scores_out_of_fold(model, X, changed, way, folds)
         assert_allclose(after[row], before[row], atol=2e-3)
         assert np.abs(after - before).max() > 0.01  # the other folds did see it
 
@@ -101,20 +102,28 @@ def test_folds_follow_the_seed_and_not_the_order_of_rows(noisy):
     assert set(dealt(X, y)[0].test) != set(dealt(X, y, random_state=1)[0].test)
 
 
-def test_common_categories_are_always_trained_on_but_heavy_measurements_are_not(noisy):
-    X, y = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
-    assert all(len(fold.train) == 200 for fold in dealt(np.tile(X, (50, 1)), np.tile(y, 50)))
-    assert all(len(fold.train) == 4 for fold in dealt(X, y, weights=np.full(4, 50)))
-    assert all(len(fold.train) == 24 for fold in dealt(*noisy(30), weights=np.full(30, 50)))
+@pytest.mark.parametrize("every_class", [False, True])
+def test_no_fold_trains_on_a_row_that_it_tests(every_class):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(2, size=(200, 3)).astype(float), np.r_[2, rng.integers(2, size=199)]
+    folds = dealt(X, y, weights=np.full(200, 10), every_class=every_class)
+    assert all(sorted([*fold.train, *fold.test]) == list(range(200)) for fold in folds)
+    assert set(np.concatenate([fold.test for fold in folds])) == set(range(200))
 
 
-def test_groups_stay_together_and_a_lone_row_stays_in_training(noisy):
+def test_a_fit_that_is_cut_off_does_not_start_from_held_out_labels():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 30)), rng.integers(2, size=200)
+    scores = scores_out_of_fold(SVC(max_iter=1), X, y, "all folds")
+    assert np.mean((scores[:, 0] > 0) == y) < 0.62
+
+
+def test_groups_stay_together(noisy):
     X, y = noisy()
     y[0] = 2
     names = np.array([f"patient {k // 6}" for k in range(len(y))], dtype=object)
     for fold in dealt(X, y, groups=check_groups(names, len(y))):
-        assert 0 in fold.train
-        assert not set(names[fold.test]) & set(names[fold.train[fold.train > 0]])
+        assert not set(names[fold.test]) & set(names[fold.train])
     with pytest.raises(ValueError, match="two groups"):
         dealt(X, y, groups=check_groups(np.zeros(len(y)), len(y)))
     with pytest.raises(ValueError, match="groups has shape"):

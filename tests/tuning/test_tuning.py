@@ -26,6 +26,7 @@ from sklearn.preprocessing import StandardScaler
 
 from rampsvm import SVC, RampSVC, RampSVCCV
 from rampsvm.estimators.tuning import race
+from rampsvm.kernels.cache import CachedPanels
 
 HINGE = [math.inf]
 
@@ -49,7 +50,9 @@ def test_unpruned_scores_are_grid_searchs(noisy, n_classes, scoring, cv):
     y, weights = np.array(list("abc"))[y], np.random.default_rng(0).uniform(0.5, 2, len(y))
     Cs, gammas, shared = [0.5, 2.0, 30.0], [0.05, 0.5], {"cv": cv, "scoring": scoring}
     ours = RampSVCCV(Cs=Cs, gammas=gammas, mus=HINGE, prune=False, tol=1e-6, **shared)
-    peer = GridSearchCV(sklearn.svm.SVC(tol=1e-6), {"C": Cs, "gamma": gammas}, **shared)
+    peer = GridSearchCV(
+        sklearn.svm.SVC(tol=1e-6, break_ties=True), {"C": Cs, "gamma": gammas}, **shared
+    )
     ours.fit(X, y, sample_weight=weights)
     with sklearn.config_context(enable_metadata_routing=True):
         scorer = sklearn.metrics.get_scorer(scoring or "accuracy")
@@ -281,3 +284,33 @@ def test_a_dask_cluster_does_the_work_and_changes_nothing(noisy):
         spread = RampSVCCV(**options).fit(X, y)
     assert_same_search(local, spread)
     assert len({task["worker"] for task in stream.data if "run_trial" in task["key"]}) == 2
+
+
+def test_a_scorer_that_declines_weights_does_not_get_them(noisy):
+    X, y = noisy()
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(y))
+    cv, grid = StratifiedKFold(3), {"Cs": [1], "gammas": [0.2], "mus": HINGE, "tol": 1e-6}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = sklearn.metrics.get_scorer("f1").set_score_request(sample_weight=False)
+        ours = RampSVCCV(scoring=scorer, cv=cv, **grid).fit(X, y, sample_weight=weights)
+        svc = sklearn.svm.SVC(gamma=0.2, tol=1e-6).set_fit_request(sample_weight=True)
+        peer = GridSearchCV(svc, {"C": [1]}, scoring=scorer, cv=cv).fit(X, y, sample_weight=weights)
+    assert ours.best_score_ == pytest.approx(peer.best_score_)
+
+
+def test_trials_side_by_side_share_cache_size(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, 300)), rng.integers(2, size=900)
+    shares, share_out = [], race.Workers.share_out
+
+    def watched(self, work, items, at_once):
+        shares.append(min(at_once, len(items)))
+        return share_out(self, work, items, at_once)
+
+    sizes, start = [], CachedPanels.__init__
+    monkeypatch.setattr(race.Workers, "share_out", watched)
+    monkeypatch.setattr(CachedPanels, "__init__", lambda *a: sizes.append(a[3]) or start(*a))
+    options = {"Cs": [1], "gammas": 4, "mus": HINGE, "prune": False, "refit": False}
+    RampSVCCV(cache_size=1, n_jobs=8, **options).fit(X, y)
+    assert max(shares) == 2
+    assert 2 * max(sizes) * max(shares) <= 2**20  # a solver holds two caches

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from rampsvm.estimators.folds import Plan, Setting, fit_folds
-from rampsvm.estimators.folds.splitting import Fold, deal_folds, entry_of_rows
+from rampsvm.estimators.folds.splitting import Fold, deal_folds
 from rampsvm.estimators.probability.calibration import class_margins
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.kernels.kernel import Kernel
@@ -112,4 +112,4 @@ def _pool(training: TrainingSet) -> Mask:
     order = np.argsort(training.label, kind="stable")
     place = np.empty(len(order))
     place[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.asarray(place < allowed[training.label])[entry_of_rows(training)]
+    return np.asarray(place < allowed[training.label])[training.entry_of_rows()]

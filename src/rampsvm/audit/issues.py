@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from rampsvm.audit.noise import Verdict
-from rampsvm.estimators.folds.splitting import point_of_rows
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.cached import cached_property
@@ -40,7 +39,7 @@ class LabelIssues:
 
     def __init__(self, training: TrainingSet, verdict: Verdict, index: Any) -> None:
         self._labels, self._judged, self._index = training.labels, verdict.judged, index
-        self._point = point_of_rows(training)
+        self._point = training.point_of_rows()
         self._X = training.X
         self.classes, self.noise_rates = training.classes, verdict.noise_rates
         self.given = self.classes[self._labels]

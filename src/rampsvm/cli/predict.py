@@ -20,7 +20,6 @@ from rampsvm.io.source import Batch
 from rampsvm.io.suspects import as_spreadsheet_text
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.encoding import Unfamiliar
-from rampsvm.tables.metrics import decide
 from rampsvm.tables.names import find_column, match_names, unique_names
 
 # Labels such as "+ve" or "-1" must stay as spelled; only what could compute or call is defused.
@@ -72,13 +71,13 @@ def _predictions(
     copied += [find_column(name, names, "keep option") for name in arguments.keep]
     columns += [(name, batch.X[name].array) for name in dict.fromkeys(copied)]
 
-    probabilities = model.model_.predict_proba(features)
-    columns.append(("prediction", model.classes_[decide(probabilities, model.costs_)]))
+    answers = model.answers(features)
+    columns.append(("prediction", answers.labels))
     if arguments.probabilities:
-        labelled = zip(model.classes_, probabilities.T, strict=True)
+        labelled = zip(model.classes_, answers.probabilities.T, strict=True)
         columns += [(f"probability_{label}", values.round(6)) for label, values in labelled]
     if arguments.scores:
-        scores = model.model_.raw_decision_function(features).reshape(len(probabilities), -1)
+        scores = answers.scores.reshape(features.shape[0], -1)
         labelled = zip(model.classes_[-scores.shape[1] :], scores.T, strict=True)
         columns += [(f"score_{label}", values.round(6)) for label, values in labelled]
     headings = unique_names(name for name, _ in columns)

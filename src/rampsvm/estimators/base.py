@@ -19,7 +19,7 @@ from rampsvm.estimators.inputs import check_labels, check_linear_size, check_sam
 from rampsvm.estimators.parts import Part, lay_out
 from rampsvm.estimators.predicting import PredictingMixin
 from rampsvm.estimators.predictor import Predictor
-from rampsvm.estimators.training import Contest, Problem, TrainingSet, contests
+from rampsvm.estimators.training import REST, Contest, Problem, TrainingSet, contests
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import NAMES, Kernel
 from rampsvm.runtime.arrays import Floats, is_sparse
@@ -60,7 +60,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
         "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],
         "shrinking": ["boolean"],
-        "probability": ["boolean"],
+        "probability": ["boolean", StrOptions({"deprecated"})],
         "tol": [Interval(Real, 0, None, closed="neither")],
         "cache_size": [Interval(Real, 0, None, closed="neither")],
         "class_weight": [StrOptions({"balanced"}), dict, None],
@@ -155,7 +155,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
             parts = self._fit_parts(training, engines, pairs, bar)
             self._store(training, engines.kernel, parts)
             self.calibration_ = None
-            if self.probability:
+            if self._calibrates:
                 from rampsvm.estimators.probability.calibration import calibrate
 
                 self.calibration_ = calibrate(self, training, engines)
@@ -165,10 +165,27 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
     ) -> list[Part]:
         earlier = self._earlier_parts(training)
 
+        weights = training.class_totals * training.class_weight
+        zeros = np.zeros(training.X.shape[1]) if self.kernel == "linear" else None
+
+        def unsolved(contest: Contest) -> Part:
+            weight = (
+                weights.sum() if contest[1] == REST else weights[contest[0]] + weights[contest[1]]
+            )
+            mu = getattr(self, "mu", math.inf)
+            certificate = Certificate.unsolved(float(weight and self.C * weight), mu, self.tol)
+            return Part.unsolved(contest, certificate, zeros)
+
         def fit_part(contest: Contest, workers: Workers) -> Part:
+            # Setting up thousands of pairs takes seconds, even to solve none of them.
+            warm = contest in earlier
+            if not (warm or contest == pairs[0]) and engines.clock.out_of_time():
+                return unsolved(contest)
             problem = training.problem(contest)
             solver = engines.solver(problem.rows(self.C), workers)
-            if warm := contest in earlier:
+            if engines.n_components and engines.clock.out_of_time():  # features may be missing
+                return unsolved(contest)
+            if warm:
                 earlier[contest].resume(problem, solver)
             part = self._fit_part(problem, solver, warm)
             if bar:

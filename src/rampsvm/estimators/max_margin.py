@@ -34,6 +34,8 @@ class MaxMarginClassifier(BaseSVC):
         The most that Σ weight·max(1 - y·f(x), 0) may be, in each binary problem.
     budget_per_row : float or None, default=None
         The budget as a mean over the rows. Tune this one, since folds have fewer rows.
+    break_ties : bool, default=True
+        Settle tied votes by confidence, so that `predict` agrees with `decision_function`.
 
     Attributes
     ----------
@@ -71,7 +73,7 @@ class MaxMarginClassifier(BaseSVC):
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
-        break_ties: bool = False,
+        break_ties: bool = True,
         n_jobs: int | None = None,
         max_time: float | None = None,
         multi_class: str = "ovo",

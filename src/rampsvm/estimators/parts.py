@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rampsvm.estimators.training import REST, Problem
+from rampsvm.estimators.training import REST, Contest, Problem
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.solvers.seam import Solver
 from rampsvm.theory.certificate import Certificate
 from rampsvm.theory.evidence import past_kink
 
+_NO_ROWS = np.empty(0, np.intp)
 NEVER = -1e9  # the score against the rest of a class that has no weight
 
 
@@ -71,6 +72,20 @@ class Part:
             intercept=float(intercept),
             coef=coef,
             n_iter=solver.n_iter,
+            certificate=certificate,
+        )
+
+    @classmethod
+    def unsolved(cls, contest: Contest, certificate: Certificate, coef: Floats | None) -> "Part":
+        return cls(
+            positive=contest[0],
+            negative=contest[1],
+            support=_NO_ROWS,
+            multipliers=np.empty(0),
+            outliers=_NO_ROWS,
+            intercept=0.0,
+            coef=coef,
+            n_iter=0,
             certificate=certificate,
         )
 

@@ -27,13 +27,13 @@ _MOST_SCORES = 1 << 22
 
 
 def _wants_probabilities(estimator: "PredictingMixin") -> bool:
-    if not estimator.probability:
+    if not estimator._calibrates:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
 class PredictingMixin:
-    probability: bool = False
+    probability: bool | str = False
     decision_function_shape: str = "ovr"
     break_ties: bool = False
     n_jobs: int | None = None
@@ -44,18 +44,19 @@ class PredictingMixin:
     calibration_: "Calibration | None"
     _predictor: Predictor
 
+    @property
+    def _calibrates(self) -> bool:
+        # "deprecated" is scikit-learn's default, which its `get_params` passes on.
+        return bool(self.probability) and self.probability != "deprecated"
+
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class of each row: the most probable if calibrated, else by the binary scores."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         X = self._check_query(X)
         if self.calibration_ is not None:
             codes = self._from_scores(self.calibration_.probabilities, X).argmax(axis=1)
-        elif self.break_ties and len(self.classes_) > 2:
-            codes = self._from_scores(self._shaped, X).argmax(axis=1)
         else:
-            codes = self._predictor.classes(X, self.n_jobs)
+            codes = self._predictor.classes(X, self.n_jobs, self.break_ties)
         return self.classes_[codes]
 
     @lazy_on_dask

@@ -40,16 +40,16 @@ class Predictor:
         """By binary problem and row; in float64, unless `roughly` allows float32."""
         return self._in_batches(lambda batch: self._scores(batch, roughly)[0], X, n_jobs)  # type: ignore[no-any-return]
 
-    def classes(self, X: Any, n_jobs: int | None) -> Indices:
+    def classes(self, X: Any, n_jobs: int | None, break_ties: bool) -> Indices:
         """The same as the winners of `scores`, though most rows only need float32."""
-        return self._in_batches(self._classes, X, n_jobs)  # type: ignore[no-any-return]
+        return self._in_batches(lambda batch: self._classes(batch, break_ties), X, n_jobs)  # type: ignore[no-any-return]
 
-    def _classes(self, X: Any) -> Indices:
+    def _classes(self, X: Any, break_ties: bool) -> Indices:
         rule = len(self.n_support), self.multi_class
         scores, error = self._scores(X, roughly=True)
         if error is not None and len(rows := in_doubt(scores, error, *rule).nonzero()[0]):
             scores[:, rows] = self._scores(X[rows])[0]
-        return winners(scores, *rule)
+        return winners(scores, *rule, break_ties)
 
     def _scores(self, X: Any, roughly: bool = False) -> tuple[Floats, Floats | None]:
         function, error, n_problems = self.kernel.function, None, len(self.intercept)

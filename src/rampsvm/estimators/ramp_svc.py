@@ -37,6 +37,8 @@ class RampSVC(BaseSVC):
         How hard to search for the best minimum. 0 only descends from the hinge solution. At 1
         small problems are searched hard and large ones stay fast. Each unit above 1 buys at least
         one more descent.
+    break_ties : bool, default=True
+        Settle tied votes by confidence, so that `predict` agrees with `decision_function`.
 
     Attributes
     ----------
@@ -72,7 +74,7 @@ class RampSVC(BaseSVC):
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
-        break_ties: bool = False,
+        break_ties: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
         max_time: float | None = None,

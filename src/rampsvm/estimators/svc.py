@@ -95,6 +95,12 @@ class SVC(BaseSVC):
     ) -> None:
         self._keep_options(locals())
 
+    def predict(self, X: Any) -> Any:
+        """The class of each row: the most probable if calibrated, else by the binary scores."""
+        if self.break_ties and self.decision_function_shape == "ovo":  # as in scikit-learn
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return super().predict(X)
+
     def _solve(self, solver: Solver, warm: bool) -> Certificate:
         solver.each(keep_all)
         if math.inf == self.C:

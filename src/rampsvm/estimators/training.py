@@ -65,6 +65,24 @@ class TrainingSet:
         if self.starts is not None:
             self.heaviest = heaviest * self.class_weight[self.label]  # of each entry's members
 
+    def entry_of_rows(self) -> Indices:
+        """The entry that each of the caller's rows belongs to; 0 for those of no weight."""
+        entry = np.zeros(len(self.labels), np.intp)
+        copies = 1 if self.starts is None else np.diff(self.starts)
+        entry[self.members] = np.repeat(np.arange(len(self.row)), copies)
+        return entry
+
+    def point_of_rows(self) -> Indices:
+        """Equal for rows with equal features, and independent of their labels and order."""
+        entry = self.entry_of_rows()
+        return entry if self.point is None else self.point[entry] - 1
+
+    def point_rows(self) -> Indices:
+        """One of the caller's rows for each point."""
+        if self.point is None:
+            return self.row
+        return np.compress(np.diff(self.point, prepend=0) != 0, self.row)
+
     def resolve_gamma(self, gamma: float | str) -> float:
         if not isinstance(gamma, str):
             return float(gamma)

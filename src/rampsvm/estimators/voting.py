@@ -35,12 +35,14 @@ def class_scores(scores: Floats, n_classes: int) -> Floats:
     return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)))
 
 
-def winners(scores: Floats, n_classes: int, multi_class: str) -> Indices:
-    """As in LIBSVM, a tie in votes goes to the first class."""
+def winners(scores: Floats, n_classes: int, multi_class: str, break_ties: bool) -> Indices:
+    """A tie in votes goes to the most confident class or else, as in LIBSVM, to the first."""
     if n_classes == 2:
         return np.asarray(scores[0] >= 0, np.intp)
     if multi_class == "ovr":
         return np.asarray(scores.argmax(axis=0))
+    if break_ties:
+        return np.asarray(class_scores(scores, n_classes).argmax(axis=0))
     return np.asarray(_votes(scores > 0, scores <= 0, n_classes).argmax(axis=0))
 
 

@@ -46,7 +46,7 @@ class Landmarks:
     def fill(
         self, features: Reals, X: Matrix, index: Indices, clock: Clock, workers: Workers
     ) -> None:
-        """Write φ of these rows, a block at a time."""
+        """Write φ of these rows, a block at a time, for as long as the clock allows."""
         count = len(self.chosen)
         space = Space(self.kernel, self.points, np.arange(count))
         points = space.embed(self.points)
@@ -54,7 +54,8 @@ class Landmarks:
         size = _VALUES_AT_A_TIME // count + 1
 
         def work(first: int) -> None:
-            clock.raise_if_cancelled()
+            if clock.out_of_time():
+                return
             rows = index[first : first + size]
             panels = Panels(space.embed(X[rows]), np.arange(len(rows)), np.float64, points.shape)
             values = panels.values_with(sources, count, Workers())[:, : len(rows)]

@@ -21,6 +21,10 @@ class Clock:
     ) -> "Clock":
         return cls(math.inf if max_time is None else time.monotonic() + max_time, report)
 
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.0)
+
     def out_of_time(self, violation: float | None = None) -> bool:
         """Whether the deadline has passed. Raises in a thread whose fit was interrupted."""
         self.raise_if_cancelled()

@@ -53,6 +53,13 @@ class Engines:
                 self._gram = self._make_gram()
             return self._gram
 
+    @property
+    def forgets_start(self) -> bool:
+        """Whether a hinge solve ends at the same scores from any start: convex, and not cut off."""
+        if self.max_iter < math.inf:
+            return False
+        return self.kernel.function in ("linear", "rbf") or self.gram.definite is not False
+
     def _make_gram(self) -> Gram:
         function, X = self.kernel.function, self.X
         if callable(function):
@@ -99,26 +106,39 @@ class Engines:
         self._memory_each = self.memory / min(len(items), 2)
         order = sorted(range(len(items)), key=lambda k: -sizes[k])
         with single_threaded_blas(), Workers(self.n_threads, self.clock.cancelled) as workers:
-            at_once = self._plan(max(sizes), workers) if len(items) > 1 else 1
+            at_once = 1
+            if len(items) > 1 and not self._remembers(max(sizes), workers):
+                at_once = self.at_once(max(sizes))
             results = workers.share_out(work, [items[k] for k in order], at_once)
         by_place = dict(zip(order, results, strict=True))
         return [by_place[k] for k in range(len(items))]
 
-    def _plan(self, n_rows: int, workers: Workers) -> int:
-        """How many problems of this size to solve at once; prepares what they can share."""
+    def at_once(self, n_rows: int) -> int:
+        """How many problems of this size fit in `memory` together, with half of it at most each.
+
+        No cache's size may depend on the threads, or the result would.
+        """
         if callable(self.kernel.function):
             return 1  # the user's function need not be safe to call from two threads
-        if self.kernel.function == "linear" or n_rows > (self.n_components or math.inf):
+        if not self._needs_gram(n_rows):
             return self.n_threads
-        gram = self.gram
         if not self._is_small(n_rows):
-            if gram.cycles <= WORTH_CACHING:
+            if self.gram.cycles <= WORTH_CACHING:
                 return self.n_threads
-            # Each cache's size must not depend on the threads, or the result would.
-            return int(self.memory // min(self._memory_each, 4 * n_rows**2))
-        if isinstance(gram, FormulaGram) and gram.cycles > WORTH_CACHING and len(self.rows) <= 2000:
-            gram.remember(self.rows, workers)
-            return 1
-        if n_rows**2 * gram.cycles < 2e5:
+            return int(self.memory // min(self.memory / 2, 4 * n_rows**2))
+        if n_rows**2 * self.gram.cycles < 2e5:
             return 1  # threads would only take turns with the interpreter
         return max(int(self.memory // (8 * n_rows**2)), 2)
+
+    def _needs_gram(self, n_rows: int) -> bool:
+        return self.kernel.function != "linear" and n_rows <= (self.n_components or math.inf)
+
+    def _remembers(self, n_rows: int, workers: Workers) -> bool:
+        """Evaluate a dear kernel's whole matrix once, if small problems can share it."""
+        if not (self.kernel.is_formula and self._needs_gram(n_rows) and self._is_small(n_rows)):
+            return False
+        gram = self.gram
+        if isinstance(gram, FormulaGram) and gram.cycles > WORTH_CACHING and len(self.rows) <= 2000:
+            gram.remember(self.rows, workers)
+            return True
+        return False

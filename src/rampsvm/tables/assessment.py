@@ -11,16 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from rampsvm.estimators.folds.splitting import deal_folds
-from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.threads import single_threaded_blas
+from rampsvm.tables.answers import probabilities_of
+from rampsvm.tables.copies import units_of
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import Judge, Score, confusion, decide
-from rampsvm.tables.search import Budget, Search, Tuning, probabilities_of
+from rampsvm.tables.search import Budget, Search, Training, Tuning, without
 from rampsvm.tables.wording import counted
 
 _FOLDS = 5
+_ROWS_AT_A_TIME = 1000  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
 _MOST_PAIRS = 2500  # of classes, over all the folds
@@ -75,35 +77,53 @@ class Trial:
     """Tuning and fitting on some rows, and the predictions for others."""
 
     tuning: Tuning
-    model: RampSVC
+    training: Training
     held_out: Examples
+    units: Indices  # of the held-out rows
     probabilities: dict[str, Floats]
 
 
 def _run_trial(
-    search: Search, training: Examples, held_out: Examples, n_classes: int, budget: Budget
+    search: Search, examples: Examples, held_out: Examples, units: Indices, budget: Budget
 ) -> Trial:
-    tuning = search.tune(training, budget.share(0.35))
-    tuning, model = search.fit_best(training, tuning, budget.share(0.6))
-    models = {tuning.chosen: model}
+    n_classes = search.n_classes
+    tuning = search.tune(examples, budget.share(0.35))
+    tuning, training = search.fit_best(examples, tuning, budget.share(0.6))
+    start = time.monotonic()
+    scored, chosen = _predict_in_time(training, held_out, n_classes, budget.share(0.5))
+    held_out, seconds = held_out[scored], training.seconds + time.monotonic() - start
+
+    # A rival that was stopped early would make the chosen model look better than it is.
+    predicted = {tuning.chosen: chosen}
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
-        if settings is not None and settings not in models:
-            models[settings] = search.fit(training, settings, budget.share(0.8))
-    predicted = {key: probabilities_of(m, held_out.X, n_classes) for key, m in models.items()}
-    # A rival that was stopped early would make the chosen model look better than it is.
-    probabilities = {
-        name: predicted[key]
-        for name, key in contenders.items()
-        if key and (name == "chosen" or models[key].certificate_.status != "max_time")
-    }
-
-    rows = training.trainable()
-    if logistic := _logistic_regression(rows, budget):
+        if settings is not None and settings not in predicted and budget.left > seconds:
+            rival = search.fit(examples, settings, budget, training.rows)
+            if rival.finished:
+                predicted[settings] = probabilities_of(rival.model, held_out.X, n_classes)
+    probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}
+    if budget.left and (
+        logistic := _logistic_regression(search.sample(examples, training.rows), budget)
+    ):
         probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
-    shares = np.bincount(rows.labels, rows.weights, n_classes) / rows.weights.sum()
-    probabilities["majority class"] = np.tile(shares, (len(held_out), 1))
-    return Trial(tuning, model, held_out, probabilities)
+    totals = np.bincount(examples.labels, examples.weights * (examples.emphasis > 0), n_classes)
+    probabilities["majority class"] = np.tile(totals / totals.sum(), (len(held_out), 1))
+    return Trial(tuning, training, held_out, units[scored], probabilities)
+
+
+def _predict_in_time(
+    training: Training, rows: Examples, n_classes: int, budget: Budget
+) -> tuple[Indices, Floats]:
+    """Which of the rows there was time for, a random share of them, and their probabilities."""
+    n_pieces = 1 if budget.deadline == math.inf else math.ceil(len(rows) / _ROWS_AT_A_TIME)
+    order = np.random.default_rng(0).permutation(len(rows))
+    probabilities = np.full((len(rows), n_classes), math.nan)
+    for piece in np.array_split(order, n_pieces):
+        probabilities[piece] = probabilities_of(training.model, rows.X[piece], n_classes)
+        if not budget.left:
+            break
+    scored = np.flatnonzero(~np.isnan(probabilities[:, 0]))
+    return scored, probabilities[scored]
 
 
 def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression | None:
@@ -121,20 +141,21 @@ def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression |
     return model
 
 
-def _splits(examples: Examples, n_classes: int, effort: float, seed: int) -> list[Indices]:
+def _splits(examples: Examples, units: Indices, search: Search) -> list[Indices]:
     """The folds to hold out: all five of a small table, and of a larger one as few as suffice.
 
-    They follow the given labels, so a review does not move them, and keep copies of a row together.
+    They follow the given labels, so a review does not move them.
     """
-    n_folds = max(_FOLDS, len(examples) // _MOST_ROWS)
+    n_folds, n_classes = max(_FOLDS, len(examples) // _MOST_ROWS), search.n_classes
     rows = TrainingSet(examples.X, np.arange(n_classes), examples.given, examples.weights, None)
     folds = []
-    for fold in deal_folds(rows, n_folds, groups=examples.groups, random_state=seed):
+    for fold in deal_folds(rows, n_folds, groups=units, random_state=search.seed):
         others = np.delete(np.where(examples.emphasis > 0, examples.labels, -1), fold.test)
         if len(fold.test) and len(np.unique(others[others >= 0])) > 1:
             folds.append(np.sort(fold.test))
-    enough = min(_ENOUGH_ROWS * n_folds / len(examples), _MOST_PAIRS / math.comb(n_classes, 2))
-    return folds[: math.ceil(enough * effort)]
+    n_units = len(np.unique(units))
+    enough = min(_ENOUGH_ROWS * n_folds / n_units, _MOST_PAIRS / math.comb(n_classes, 2))
+    return folds[: math.ceil(enough * search.effort)]
 
 
 @dataclass(frozen=True)
@@ -142,9 +163,13 @@ class Run:
     """The model of all the rows, and the trials that say how good it is."""
 
     tuning: Tuning
-    model: RampSVC
+    training: Training
     trials: list[Trial]
     scheme: str
+    n_rows: int  # that could have been trained on
+    # Of the training table's rows. Each of them is also trained on by the other folds, so like
+    # rows err together; for a model that goes by the nearest row, that doubles the variance.
+    scored_share: float = 0.0
 
     def assess(self, metric: str, costs: Floats | None) -> Assessment | None:
         if not self.trials:
@@ -155,7 +180,8 @@ class Run:
             costs=costs,
             truth=np.concatenate([part.given for part in parts]),
             weights=np.concatenate([part.weights for part in parts]),
-            groups=self._groups(),
+            units=self._units(),
+            inflation=1 + self.scored_share,
         )
         probabilities = {
             name: np.concatenate([trial.probabilities[name] for trial in self.trials])
@@ -170,49 +196,66 @@ class Run:
         notes = []
         if self.tuning.cut_short:
             notes.append("Time ran out in the tuning, so better settings may exist.")
-        if any(t.model is not self.model and not t.model.certificate_.is_kkt for t in self.trials):
-            notes.append("The fits behind the score did not converge, so it may be too low.")
-        if (groups := self._groups()) is not None and (count := len(np.unique(groups))) < 10:
+        if self.training.rows < self.n_rows:
             notes.append(
-                f"The score rests on {counted(count, 'group')}: its interval is too narrow."
+                f"Time allowed training on {self.training.rows:,} of the {self.n_rows:,} rows; "
+                "the certificate is about those."
             )
+        others = [t.training for t in self.trials if t.training is not self.training]
+        if not all(training.model.certificate_.is_kkt for training in others):
+            notes.append("The fits behind the score did not converge, so it may be too low.")
+        elif any(training.rows < self.training.rows / 2 for training in others):
+            notes.append("The fits behind the score had far fewer rows, so it may be too low.")
+        if self.trials and (count := len(np.unique(units := self._units()))) < min(10, len(units)):
+            notes.append(f"The score rests on {counted(count, 'group')}, so it is very rough.")
         return notes
 
-    def _groups(self) -> Indices | None:
-        groups = [t.held_out.groups for t in self.trials if t.held_out.groups is not None]
-        return np.concatenate(groups) if groups else None
+    def _units(self) -> Indices:
+        return np.concatenate([trial.units for trial in self.trials])
 
 
 def learn(
     search: Search,
     examples: Examples,
     test: Examples | None,
-    n_classes: int,
     budget: Budget,
     announce: Callable[[str], None],
 ) -> Run:
     """Tune and fit on all of `examples`, and try the same on `test`, or else on held-out folds."""
+    n_rows = int(np.count_nonzero(examples.emphasis))
     if test is not None:
         announce("tuning and fitting")
-        trial = _run_trial(search, examples, test, n_classes, budget)
-        return Run(trial.tuning, trial.model, [trial], "test rows")
+        trial = _run_trial(search, examples, test, units_of(test), budget)
+        return Run(trial.tuning, trial.training, [trial], "test rows", n_rows)
 
-    folds = _splits(examples, n_classes, search.effort, search.seed)
+    units = units_of(examples)
+    folds = _splits(examples, units, search)
     trials: list[Trial] = []
-    scoring, seconds = budget.share(0.6), 0.0
+    scoring, seconds = budget.share(0.5), 0.0
     for number, fold in enumerate(folds, 1):
         if seconds > scoring.left:  # better fewer folds than one done less fully than the first
             break
         announce(f"scoring, fold {number} of {len(folds)}")
         start = time.monotonic()
-        training = examples[np.delete(np.arange(len(examples)), fold)]
-        trials.append(_run_trial(search, training, examples[fold], n_classes, scoring))
+        others = without(examples, fold)
+        trials.append(_run_trial(search, others, examples[fold], units[fold], scoring))
         seconds = time.monotonic() - start
 
     announce("tuning and fitting on all rows")
-    if trials and trials[0].tuning.rows >= 0.95 * search.tuning_rows:
-        tuning = trials[0].tuning  # another sample of the same size would be no better
+    scheme = "rows held out from tuning and training"
+    share = sum(len(trial.held_out) for trial in trials) / len(examples)
+    first = trials[0] if trials else None
+    if first and budget.left < first.training.seconds:
+        return Run(first.tuning, first.training, trials, scheme, n_rows, share)
+    if first and (first.tuning.rows >= 0.95 * search.tuning_rows or first.tuning.cut_short):
+        tuning = first.tuning  # another sample, or another short search, would be no better
     else:
         tuning = search.tune(examples, budget.share(0.5))
-    tuning, model = search.fit_best(examples, tuning, budget)
-    return Run(tuning, model, trials, "rows held out from tuning and training")
+    tuning, training = search.fit_best(examples, tuning, budget)
+    if (
+        first
+        and first.training.finished
+        and not (training.finished and training.rows > first.training.rows)
+    ):
+        tuning, training = first.tuning, first.training
+    return Run(tuning, training, trials, scheme, n_rows, share)

@@ -15,17 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.runtime.arrays import Floats, Matrix
+from rampsvm.tables.answers import Answers
 from rampsvm.tables.assessment import Assessment, learn
+from rampsvm.tables.copies import copied_from, units_of
 from rampsvm.tables.encoding import Encoding, SparseEncoding, Unfamiliar
 from rampsvm.tables.examples import Examples, Roles, as_table
 from rampsvm.tables.insight import Insight, giveaways, promising_columns
 from rampsvm.tables.labels import cost_matrix
-from rampsvm.tables.metrics import METRICS, Judge, decide
+from rampsvm.tables.metrics import METRICS, Judge
 from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
-from rampsvm.tables.search import Budget, Search, probabilities_of
+from rampsvm.tables.search import Budget, Search
 from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.suspects import list_suspects
-from rampsvm.tables.wording import quoted
+from rampsvm.tables.wording import counted, quoted
 from rampsvm.theory.certificate import Certificate
 
 _Name = str | int
@@ -179,13 +181,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             data = self._prepare(X, y, sample_weight, groups, review)
             notes = data.notes
             costs = cost_matrix(self.costs, data.classes) if self.costs else None
-            tested = None
-            if test is not None:
-                rows, labels = test if isinstance(test, tuple) else (test, None)
-                tested, surprises = labelled_rows(
-                    rows, labels, data.roles, data.encoding, data.classes
-                )
-                notes += [f"Test rows. {note}" for note in surprises]
+            tested = None if test is None else _test_rows(test, data)
             columns = promising_columns(data.examples, data.encoding.spans)
             if len(data.encoding.spans) > 1 and (leaks := giveaways(data.examples, columns)):
                 notes.append(
@@ -194,9 +190,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                 )
 
             share = budget.share(0.75 if self.audit else 0.95)
-            run = learn(
-                self._search(data), data.examples, tested, len(data.classes), share, announce
-            )
+            run = learn(self._search(data, costs), data.examples, tested, share, announce)
             notes += run.caveats()
             assessment = run.assess(self._metric, costs)
             announce("looking for wrong labels")
@@ -205,7 +199,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             insight = Insight.of(data, run.tuning, run.trials, columns, budget)
 
         self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
-        self.model_, self.costs_, self.assessment_ = run.model, costs, assessment
+        self.model_, self.costs_, self.assessment_ = run.training.model, costs, assessment
         self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
         if not self.certificate_.is_kkt:
             warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
@@ -228,17 +222,19 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row or, with costs, that of the least expected cost."""
-        probabilities = self._probabilities(self.encode(X))
-        return self.classes_[decide(probabilities, self.costs_)]
+        return self.answers(self.encode(X)).labels
 
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, in the order of `classes_`."""
-        return self._probabilities(self.encode(X))
+        return self.answers(self.encode(X)).probabilities
 
     def raw_decision_function(self, X: Any) -> Floats:
         """The SVM's own scores: one a row for two classes, else one a class."""
-        features = self.encode(X)
-        return self.model_.raw_decision_function(features)
+        return self.answers(self.encode(X)).scores
+
+    def answers(self, features: Matrix) -> Answers:
+        """All that the model says of rows that have been through `encode`."""
+        return Answers(self.model_, self.classes_, self.costs_, features)
 
     def encode(self, X: Any, unfamiliar: Unfamiliar | None = None) -> Matrix:
         """The features that `model_` takes.
@@ -271,9 +267,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             costs=self.costs_,
             truth=rows.given,
             weights=rows.weights,
-            groups=rows.groups,
+            units=units_of(rows),
         )
-        return Assessment.of(judge, {"chosen": self._probabilities(rows.X)}, "rows"), notes
+        return Assessment.of(judge, {"chosen": self.answers(rows.X).probabilities}, "rows"), notes
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label, however it is spelled."""
@@ -282,7 +278,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         weights = (
             rows.weights if sample_weight is None else np.asarray(sample_weight)[rows.positions]
         )
-        right = decide(self._probabilities(rows.X), self.costs_) == rows.given
+        right = self.answers(rows.X).codes == rows.given
         return float(np.average(right, weights=weights))
 
     @property
@@ -326,7 +322,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         options = {**self.get_params(), "class_weight": self._class_weight}
         return prepare(X, y, options, weights=weights, groups=groups, marks=marks)
 
-    def _search(self, data: Prepared) -> Search:
+    def _search(self, data: Prepared, costs: Floats | None) -> Search:
         options = {name: getattr(self, name) for name in _SHARED}
         options.update(kernel=self._kernel(data.examples), verbose=shows_bars(self.verbose))
         large = np.sort(np.bincount(data.examples.labels))[-2:].sum() > _MOST_EXACT_ROWS
@@ -336,7 +332,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             C=self.C,
             gamma=self.gamma,
             mu=self.mu,
-            metric=self._metric,
+            metric=self._metric if self.costs else self.metric,
+            costs=costs,
+            n_classes=len(data.classes),
             effort=self.effort,
             seed=self.random_state,
             options=options,
@@ -361,9 +359,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             )
         return suspects
 
-    def _probabilities(self, features: Matrix) -> Floats:
-        return probabilities_of(self.model_, features, len(self.classes_))
-
     def _named(self, X: Any) -> Any:
         """Give an array the names of the training columns, which it must then match in number."""
         if isinstance(self.encoding_, SparseEncoding) or hasattr(X, "columns") or sp.issparse(X):
@@ -382,3 +377,23 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         inputs = tags.input_tags
         inputs.allow_nan = inputs.string = inputs.categorical = inputs.sparse = True
         return tags
+
+
+def _test_rows(test: Any, data: Prepared) -> Examples | None:
+    """The rows to score on, without copies of training rows; None if all are. Adds to the notes."""
+    X, y = test if isinstance(test, tuple) else (test, None)
+    rows, notes = labelled_rows(X, y, data.roles, data.encoding, data.classes)
+    copied = copied_from(data.examples, rows)
+    new = rows[~copied]
+    if copied.any():
+        index = getattr(y if sp.issparse(X) else X, "index", None)
+        names: Any = rows.positions[copied]
+        names = index[names] if isinstance(index, pd.Index) else names
+        notes.append(
+            f"Not scored, as copies of training rows: {counted(len(names), 'row')} "
+            f"({quoted(names, 10)})."
+            + " None is left, so the score is of held-out rows."
+            * (not new.weights.any())
+        )
+    data.notes.extend(f"Test rows. {note}" for note in notes)
+    return new if new.weights.any() else None

@@ -11,11 +11,12 @@ from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeClassifier
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.assessment import Trial
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import Judge
 from rampsvm.tables.preparation import Prepared
-from rampsvm.tables.search import Budget, Tuning, probabilities_of, sample_by_class
+from rampsvm.tables.search import Budget, Tuning, sample_by_class
 
 _MOST_COLUMNS = 40  # that are tried one by one
 _SHUFFLED_ROWS = 1500
@@ -52,8 +53,9 @@ class Insight:
     ) -> "Insight":
         examples = data.examples
         sample = examples[sample_by_class(examples.given, 1200, 0)]
-        margins = np.concatenate([np.empty(0), *map(_margins, trials)])
-        classes = np.concatenate([np.empty(0, np.intp), *(t.held_out.given for t in trials)])
+        shown = [t.held_out[sample_by_class(t.held_out.given, _SHUFFLED_ROWS, 0)] for t in trials]
+        margins = np.concatenate([np.empty(0), *map(_margins, trials, shown)])
+        classes = np.concatenate([np.empty(0, np.intp), *(rows.given for rows in shown)])
         return cls(
             tuning=tuning,
             class_sizes=np.bincount(examples.given),
@@ -98,8 +100,8 @@ def giveaways(examples: Examples, columns: dict[str, slice]) -> list[str]:
     return found
 
 
-def _margins(trial: Trial) -> Floats:
-    model, rows = trial.model, trial.held_out
+def _margins(trial: Trial, rows: Examples) -> Floats:
+    model = trial.training.model
     scores = model._scores(model._check_query(rows.X))
     margins = np.full(len(rows), np.inf)
     for part, score in zip(model.parts_, scores.T, strict=True):
@@ -112,16 +114,18 @@ def _importance(trials: list[Trial], columns: dict[str, slice], budget: Budget) 
     rng = np.random.default_rng(0)
     rises: dict[str, list[float]] = {}
     for trial in trials:
+        if not budget.left:
+            break
         scored = np.flatnonzero(trial.held_out.weights)
         rows = trial.held_out[rng.permutation(scored)[: _SHUFFLED_ROWS // len(trials)]]
         judge = Judge(metric="log_loss", costs=None, truth=rows.given, weights=rows.weights)
         n_classes = trial.probabilities["chosen"].shape[1]
-        before = judge.value(probabilities_of(trial.model, rows.X, n_classes))
+        before = judge.value(probabilities_of(trial.training.model, rows.X, n_classes))
         for name, span in columns.items():
             if not budget.left:
                 break
             X = _shuffled(rows.X, span, rng.permutation(len(rows)))
-            after = judge.value(probabilities_of(trial.model, X, n_classes))
+            after = judge.value(probabilities_of(trial.training.model, X, n_classes))
             rises.setdefault(name, []).append(after - before)
     means = {name: float(np.mean(values)) for name, values in rises.items()}
     return dict(sorted(means.items(), key=lambda item: -item[1]))

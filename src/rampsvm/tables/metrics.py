@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 
@@ -18,6 +19,7 @@ METRICS = {
 }
 LOSSES = ("log_loss", "cost")  # lower is better
 _DRAWS = 400
+_Z = 1.959964  # normal deviations in a 95% interval
 
 
 @dataclass(frozen=True)
@@ -53,21 +55,42 @@ class Judge:
     costs: Floats | None
     truth: Indices
     weights: Floats
-    groups: Indices | None = None
+    units: Indices | None = None  # equal for rows of one group, or copies of one row
+    inflation: float = 1.0  # of the variance, where the predictions depend on each other
 
     def value(self, probabilities: Floats) -> float:
         return self._measure(probabilities)(self.weights)
 
     def score(self, probabilities: Floats) -> Score:
         measure = self._measure(probabilities)
-        score = self._bootstrap(measure)
         if self.metric in LOSSES:
-            return score
-        # Resampling a perfect score gives no spread, and Wilson's interval knows no groups.
-        low, high = _wilson(score.value, float(self.weights.sum() ** 2 / (self.weights**2).sum()))
-        if self.metric == "accuracy" and self.groups is None:
-            return Score(score.value, low, high)
-        return Score(score.value, min(low, score.low), max(high, score.high))
+            return self._bootstrap(measure)
+        value = measure(self.weights)
+        if self.metric == "accuracy":
+            right = decide(probabilities, self.costs) == self.truth
+            return Score(
+                value, *_wilson(value, self._effective_rows(right - value) / self.inflation)
+            )
+        # Resampling a perfect score gives no spread.
+        low, high = _wilson(value, self._effective_rows(0 * self.weights) / self.inflation)
+        score = self._bootstrap(measure)
+        return Score(value, min(low, score.low), max(high, score.high))
+
+    def _effective_rows(self, residuals: Floats) -> float:
+        """How many independent rows of equal weight would measure a mean as well as these.
+
+        This is Kish's effective size, less the design effect of the units (Korn and Graubard).
+        """
+        by_row = _kish(self.weights)
+        if self.units is None:
+            return by_row
+        totals = np.bincount(self.units, self.weights).astype(np.float64)
+        n_units = np.count_nonzero(totals)
+        between = np.square(np.bincount(self.units, self.weights * residuals)).sum()
+        if n_units < 2 or not between:
+            return _kish(totals)
+        size = self.weights.sum() * (self.weights @ residuals**2) / between * (1 - 1 / n_units)
+        return float(min(size, by_row) * (_Z / stdtrit(n_units - 1, 0.975)) ** 2)
 
     def gain(self, probabilities: Floats, rival: Floats) -> Score:
         """By how much the first predictions are better than the rival's on the same rows."""
@@ -81,11 +104,11 @@ class Judge:
         return Score(value, min(float(low), value), max(float(high), value))
 
     def _draws(self) -> Iterator[Floats]:
-        """The Bayesian bootstrap, which never loses a rare class. A group is drawn as a whole."""
+        """The Bayesian bootstrap, which never loses a rare class. A unit is drawn as a whole."""
         rng = np.random.default_rng(0)
-        units = np.arange(len(self.truth)) if self.groups is None else self.groups
+        units = np.arange(len(self.truth)) if self.units is None else self.units
         for _ in range(_DRAWS if len(units) < 50_000 else _DRAWS // 4):
-            yield self.weights * rng.standard_exponential(units.max() + 1)[units]
+            yield self.weights * rng.standard_gamma(1 / self.inflation, units.max() + 1)[units]
 
     def _measure(self, probabilities: Floats) -> Callable[[Floats], float]:
         """The metric as a function of the rows' weights."""
@@ -136,7 +159,11 @@ def _mean_auc(truth: Indices, probabilities: Floats, counted: Mask) -> Callable[
     return measure
 
 
-def _wilson(share: float, rows: float, z: float = 1.959964) -> tuple[float, float]:
+def _kish(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _wilson(share: float, rows: float, z: float = _Z) -> tuple[float, float]:
     centre = (share + z * z / (2 * rows)) / (1 + z * z / rows)
     half = z * math.sqrt(max(share * (1 - share), 0) / rows + (z / (2 * rows)) ** 2)
     half /= 1 + z * z / rows

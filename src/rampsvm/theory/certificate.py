@@ -136,6 +136,27 @@ class Certificate:
         )
 
     @classmethod
+    def unsolved(cls, total_cost: float, mu: float, tol: float) -> "Certificate":
+        """Of f = 0, where time ran out before a problem was begun. It names no rows."""
+        objective = total_cost * min(mu, 1.0)
+        return cls(
+            status="max_time",
+            objective=objective,
+            margin=math.inf,
+            gap=objective,
+            residual=1.0,
+            imbalance=0.0,
+            stationarity=0.0,
+            max_step=0.0,
+            tol=tol,
+            mu=mu,
+            is_kkt=False,
+            is_p_stationary=False,
+            is_local_minimum=False,
+            margin_theorem_applies=False,
+        )
+
+    @classmethod
     def from_parts(cls, parts: Sequence["Certificate"]) -> "Certificate":
         """Sum up the binary problems of a multiclass fit; a claim holds if it holds for each."""
         if len(parts) == 1:

@@ -98,8 +98,8 @@ def _check_options(model: Any, X: Any) -> None:
             f"An exact {model.kernel} kernel needs all the rows in one process. On Dask input, set "
             "n_components=1000 for a low-rank approximation, or kernel='linear'."
         )
-    if model.probability or math.isinf(model.C):
-        option = "probability=True" if model.probability else "C=inf"
+    if model._calibrates or math.isinf(model.C):
+        option = "probability=True" if model._calibrates else "C=inf"
         raise ValueError(f"{option} is not available on Dask input.")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from rampsvm.estimators.folds.model import FoldModel
 from rampsvm.estimators.folds.plan import Plan, Solution
 from rampsvm.estimators.folds.splitting import Fold
-from rampsvm.estimators.folds.track import Fit, Track
+from rampsvm.estimators.folds.track import UNFINISHED, Fit, Track
 from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.threads import Workers
 from rampsvm.solvers.engines import Engines
@@ -57,6 +57,8 @@ class FoldPath:
         return models
 
     def _follow(self, settings: Sequence[Setting], number: int, workers: Workers) -> list[Fit]:
+        if self._engines.clock.out_of_time():
+            return [UNFINISHED for setting in settings for _ in setting.mus]
         weight = self._plan.problems[number].weigh(self._counts)
         # With several problems, one evaluation of the held-out rows for them all is cheaper.
         alone = len(self._plan.problems) == 1
@@ -70,7 +72,7 @@ class FoldPath:
             track.start_from(self._last[number])
         fits, last_C = [], self._C
         for setting in settings:
-            if setting.start is not None and setting.is_convex:
+            if setting.start is not None and setting.is_convex and self._engines.forgets_start:
                 track.start_from(setting.start[number])
             elif last_C:
                 track.stretch(setting.C / last_C)
@@ -85,7 +87,7 @@ def fit_folds(
     plan: Plan, folds: Sequence[Fold], engines: Engines, setting: Setting
 ) -> list[FoldModel]:
     """One model for each fold, at a setting with one μ."""
-    if setting.is_convex:
+    if setting.is_convex and engines.forgets_start:
         return _fit_from_one_solution(plan, folds, engines, setting)
     if plan.training.point is not None:
         engines = replace(engines, rows=plan.point_rows)  # so that no label sways its rounding
@@ -110,6 +112,8 @@ def _fit_from_one_solution(
         places = [place[plan.entry[fold.test]] for fold in folds]
 
     def fit_problem(number: int, workers: Workers) -> list[Fit]:
+        if engines.clock.out_of_time():
+            return [UNFINISHED] * len(folds)
         problem = plan.problems[number]
         weight = problem.weigh(most)
         track = Track(plan, number, weight, _NO_ROWS, engines, workers)
@@ -121,6 +125,9 @@ def _fit_from_one_solution(
         track.solver.save("all rows")
         fits = []
         for count, test in zip(counts, places, strict=True):
+            if engines.clock.out_of_time():
+                fits.append(UNFINISHED)
+                continue
             track.solver.restore("all rows")
             track.set_prices(setting.C, problem.weigh(count))
             fits.append(track.solve_hinge(test))

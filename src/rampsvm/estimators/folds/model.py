@@ -48,9 +48,9 @@ class FoldModel:
 
     def classes(self) -> Indices:
         if (scores := self.fits[0].scores) is not None:
-            return winners(scores[None], 2, "ovo")
+            return winners(scores[None], 2, "ovo", self._plan.break_ties)
         X, places = self._features()
-        return self._predictor.classes(X, self._n_threads)[places]
+        return self._predictor.classes(X, self._n_threads, self._plan.break_ties)[places]
 
     def _features(self) -> tuple[Any, Indices]:
         rows, places = self._plan.distinct(self.fold.test)

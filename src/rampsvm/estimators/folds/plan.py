@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rampsvm.estimators.folds.splitting import Fold, entry_of_rows, point_of_rows
+from rampsvm.estimators.folds.splitting import Fold
 from rampsvm.estimators.parts import Part
 from rampsvm.estimators.training import Problem, TrainingSet, contests
 from rampsvm.runtime.arrays import Floats, Indices
@@ -32,6 +32,7 @@ class Plan:
     balanced: bool  # whether class weights follow each fold's own labels
     tol: float
     effort: float = 1.0
+    break_ties: bool = True
 
     @classmethod
     def of(cls, estimator: Any, training: TrainingSet, looseness: float) -> "Plan":
@@ -42,6 +43,7 @@ class Plan:
             balanced=isinstance(estimator.class_weight, str),
             tol=max(min(looseness * estimator.tol, _LOOSEST), estimator.tol),
             effort=getattr(estimator, "effort", 0.0),
+            break_ties=estimator.break_ties,
         )
 
     @property
@@ -56,19 +58,15 @@ class Plan:
 
     @cached_property
     def entry(self) -> Indices:
-        return entry_of_rows(self.training)
+        return self.training.entry_of_rows()
 
     @cached_property
     def point(self) -> Indices:
-        return point_of_rows(self.training)
+        return self.training.point_of_rows()
 
     @cached_property
     def point_rows(self) -> Indices:
-        """One of the caller's rows for each point."""
-        training = self.training
-        if training.point is None:
-            return training.row
-        return np.compress(np.diff(training.point, prepend=0) != 0, training.row)
+        return self.training.point_rows()
 
     @cached_property
     def indices(self) -> list[Indices]:
@@ -92,7 +90,8 @@ class Plan:
         counts: Any = np.bincount(self.entry[fold.train], weights, len(training.row))
         if self.balanced:  # over the fold's own labels rather than all
             totals = np.bincount(training.label, counts, n_classes)
-            even, now = totals.sum() / np.count_nonzero(totals), totals * training.class_weight
+            even = totals.sum() / max(np.count_nonzero(totals), 1)
+            now = totals * training.class_weight
             counts *= np.divide(even, now, out=np.zeros(n_classes), where=now > 0)[training.label]
         return counts  # type: ignore[no-any-return]
 

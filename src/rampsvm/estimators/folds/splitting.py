@@ -4,16 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
+from rampsvm.estimators.folds.copies import observation_of_rows
 from rampsvm.estimators.training import TrainingSet
-from rampsvm.runtime.arrays import Indices, Mask
-
-# A point is a common value, not one observation, with this many copies and this share of the rows,
-# if no column of such points takes more than a few values.
-_COMMON_COUNT, _COMMON_SHARE, _FEW_VALUES = 10, 0.01, 10
+from rampsvm.runtime.arrays import Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +18,6 @@ class Fold:
 
     train: Indices
     test: Indices
-
-
-def entry_of_rows(training: TrainingSet) -> Indices:
-    """The entry that each of the caller's rows belongs to; 0 for those of no weight."""
-    entry = np.zeros(len(training.labels), np.intp)
-    numbers = np.arange(len(training.row))
-    copies = 1 if training.starts is None else np.diff(training.starts)
-    entry[training.members] = np.repeat(numbers, copies)
-    return entry
-
-
-def point_of_rows(training: TrainingSet) -> Indices:
-    """Equal for rows with equal features, and independent of their labels and order."""
-    entry = entry_of_rows(training)
-    return entry if training.point is None else training.point[entry] - 1
 
 
 def check_groups(groups: Any, n_rows: int) -> Indices | None:
@@ -61,16 +42,16 @@ def deal_folds(
 ) -> list[Fold]:
     """Stratified folds that keep each group together, or else each row with its copies.
 
-    Holding out a class's only group would leave nothing to learn it from, so those rows are
-    trained on in every fold, even the one that tests them; so are very common values. With
-    `every_class`, each test has rows of all classes, at the price of fewer folds.
+    No fold trains on a row that it tests. With `every_class` each test has rows of all classes:
+    there may be fewer folds, and a class of a single group is in every test.
     """
     rows = training.members
     labels = training.labels[rows]
-    unit = _ranks(groups[rows]) if groups is not None else point_of_rows(training)[rows]
+    unit = observation_of_rows(training) if groups is None else groups
+    unit = np.unique(unit[rows], return_inverse=True)[1]
     n_units, n_classes = int(unit.max()) + 1, len(training.classes)
     if n_units < 2 and groups is not None:
-        raise ValueError("Cross-validation needs at least two groups; all rows are in one.")
+        raise ValueError("Cross-validation needs two groups or distinct rows; all rows are in one.")
 
     # A unit goes by its rarest class, which is the one that most needs spreading.
     rarity = np.argsort(np.argsort(training.class_totals, kind="stable"))
@@ -88,32 +69,10 @@ def deal_folds(
         pairs = np.unique((unit * n_classes + labels)[~alone])
         n_folds = min(n_folds, int(np.unique(pairs % n_classes, return_counts=True)[1].min()))
     n_folds = min(n_folds, n_units)
-    always = alone if groups is not None else alone | _is_common(training, unit)
     turn = np.empty(n_units, np.intp)
     turn[order] = np.arange(n_units) % n_folds
-    tests = turn[unit] == np.arange(n_folds)[:, None]
-    return [Fold(rows[~test | always], rows[test | (alone & every_class)]) for test in tests]
-
-
-def _is_common(training: TrainingSet, point: Indices) -> Mask:
-    """By member, whether its features are a combination of categories that new rows will repeat."""
-    counts = np.bincount(point, training.sample_weight[training.members])
-    common = (counts >= max(_COMMON_COUNT, _COMMON_SHARE * counts.sum())) & (counts % 1 == 0)
-    X: Any = training.X
-    if not (sp.issparse(training.X) or isinstance(training.X, np.ndarray)):
-        common[:] = False  # objects that only a kernel function understands
-    elif common.any():
-        firsts = np.searchsorted(point, common.nonzero()[0])
-        X = X[training.members[firsts]]
-        if sp.issparse(training.X):
-            X = X[:, np.unique(X.indices)].toarray()
-        columns = np.sort(np.reshape(X, (len(firsts), -1)), axis=0)
-        common &= (columns[1:] != columns[:-1]).sum(axis=0).max(initial=0) < _FEW_VALUES
-    return np.asarray(common[point])
-
-
-def _ranks(values: Indices) -> Indices:
-    return np.asarray(np.unique(values, return_inverse=True)[1])
+    tests = (turn[unit] == np.arange(n_folds)[:, None]) | (alone & every_class)
+    return [Fold(rows[~test], rows[test]) for test in tests]
 
 
 def folds_from_splitter(cv: Any, training: TrainingSet, groups: Any) -> list[Fold]:

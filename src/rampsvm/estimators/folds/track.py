@@ -28,6 +28,10 @@ class Fit(NamedTuple):
     gave_up_a_class: bool
 
 
+_NOTHING = np.empty(0, np.intp), np.empty(0)
+UNFINISHED = Fit(Solution(*_NOTHING, 0.0, None), _NOTHING, None, 0.0, None, False, False)
+
+
 class Track:
     """A problem's rows that have `weight`, and then some of the caller's rows, unlabelled."""
 
@@ -122,6 +126,6 @@ class Track:
             coef if own is None else own,
             intercept,
             None if places is None else solver.rows.score[places],
-            solver.stopped != "max_time",
+            solver.stopped != "max_time" and not solver.clock.out_of_time(),
             gave_up_a_class,
         )

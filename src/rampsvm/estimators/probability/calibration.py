@@ -20,6 +20,7 @@ from rampsvm.solvers.engines import Engines
 
 _NEVER = -1e9  # the logit of a class that has no weight
 N_FOLDS = 5
+_ROWS_WHEN_LATE, _SCORES_WHEN_LATE = 500, 5_000_000  # at most, as they come on top of `max_time`
 _LOOSENESS = 30  # see `Plan.of`
 # With so many rows held out, and so many of each class, further folds would change little.
 # A row tells more where there are more classes to choose from.
@@ -118,12 +119,14 @@ def calibrate(
     """Calibrate an estimator that has just been fitted to `training`."""
     if folds is None:
         folds = deal_folds(training, N_FOLDS, random_state=estimator.random_state)
-    folds = _enough(folds, training)
+    folds = [_with_every_class(fold, training) for fold in _enough(folds, training)]
     mu = float(getattr(estimator, "mu", math.inf))
     plan = Plan.of(estimator, training, _LOOSENESS)
-    usable = mu == math.inf and not estimator.certificate_.approximate
-    start = plan.solutions_of(estimator.parts_, estimator.C) if usable else None
-    models = fit_folds(plan, folds, engines, Setting(estimator.C, (mu,), start))
+    models = []
+    if not engines.clock.out_of_time():
+        usable = mu == math.inf and not estimator.certificate_.approximate
+        start = plan.solutions_of(estimator.parts_, estimator.C) if usable else None
+        models = fit_folds(plan, folds, engines, Setting(estimator.C, (mu,), start))
     if done := [model for model in models if model.finished]:
         rows = np.concatenate([model.fold.test for model in done])
         scores = np.concatenate([model.scores() for model in done])
@@ -134,7 +137,7 @@ def calibrate(
             ConvergenceWarning,
             stacklevel=4,
         )
-        rows = folds[0].test
+        rows = folds[0].test[: min(_ROWS_WHEN_LATE, _SCORES_WHEN_LATE // len(estimator.parts_))]
         scores = estimator._scores(_safe_indexing(training.X, rows))
     return Calibration.fit(
         scores,
@@ -144,6 +147,12 @@ def calibrate(
         multi_class=estimator.multi_class,
         class_weight=plan.class_weight,
     )
+
+
+def _with_every_class(fold: Fold, training: TrainingSet) -> Fold:
+    """Train on a class's only rows even where they are tested, or it would never be predicted."""
+    absent = np.bincount(training.labels[fold.train], minlength=len(training.classes)) == 0
+    return Fold(np.r_[fold.train, fold.test[absent[training.labels[fold.test]]]], fold.test)
 
 
 def _enough(folds: Sequence[Fold], training: TrainingSet) -> Sequence[Fold]:

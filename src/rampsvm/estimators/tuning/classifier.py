@@ -13,6 +13,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from rampsvm.estimators.folds import Plan
+from rampsvm.estimators.folds.copies import observation_of_rows
 from rampsvm.estimators.folds.splitting import Fold, check_groups, deal_folds, folds_from_splitter
 from rampsvm.estimators.probability.calibration import N_FOLDS, calibrate
 from rampsvm.estimators.ramp_svc import RampSVC
@@ -113,7 +114,7 @@ class RampSVCCV(RampSVC):
         verbose: bool | int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
-        break_ties: bool = False,
+        break_ties: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
         max_time: float | None = None,
@@ -131,9 +132,10 @@ class RampSVCCV(RampSVC):
                 if name == "_predictor" or name.endswith("_"):
                     delattr(self, name)
             training = self._training_set(X, y, sample_weight)
-            codes = check_groups(groups, len(training.labels))
-            folds = self._folds(training, groups, codes)
-            self._search(self._course(training, folds, codes, started))
+            units = check_groups(groups, len(training.labels))
+            units = observation_of_rows(training) if units is None else units
+            folds = self._folds(training, groups, units)
+            self._search(self._course(training, folds, units, started))
             if self.refit:
                 self._refit(training, folds, started)
         except BaseException:
@@ -143,13 +145,13 @@ class RampSVCCV(RampSVC):
             self.best_estimator_._warn()
         return self
 
-    def _folds(self, training: TrainingSet, groups: Any, codes: Indices | None) -> list[Fold]:
+    def _folds(self, training: TrainingSet, groups: Any, units: Indices) -> list[Fold]:
         if not (self.cv is None or isinstance(self.cv, Integral)):
             return folds_from_splitter(self.cv, training, groups)
         return deal_folds(
             training,
             int(self.cv or N_FOLDS),
-            groups=codes,
+            groups=units,
             random_state=self.random_state,
             every_class=self.scoring not in (None, "accuracy"),
         )
@@ -184,19 +186,25 @@ class RampSVCCV(RampSVC):
         self.comparison_ = LossComparison.of(grid, finalists, race.shares)
 
     def _course(
-        self, training: TrainingSet, folds: Sequence[Fold], groups: Indices | None, started: float
+        self, training: TrainingSet, folds: Sequence[Fold], units: Indices, started: float
     ) -> Course:
         plan = Plan.of(self, training, _LOOSENESS)
         scoring = self.scoring if self.scoring in BY_ROW else get_scorer(self.scoring)
         warn_if_unweighted(scoring, training.sample_weight)
         engines = self._engines(training, Clock())
         names = [f.name for f in fields(engines) if f.init and f.name not in _PER_TRIAL]
+        # A trial's binary problems run side by side too, within that trial's half of the memory.
+        n_rows = len(training.row)
         allowed = math.inf if self.max_time is None else self.max_time
         return Course(
             plan=plan,
             folds=folds,
-            examiners=[examiner_for(scoring, plan, fold, groups) for fold in folds],
-            engine_options={name: getattr(engines, name) for name in names},
+            examiners=[examiner_for(scoring, plan, fold, units) for fold in folds],
+            engine_options={
+                **{name: getattr(engines, name) for name in names},
+                "memory": engines.memory / 2,
+            },
+            trials_at_once=engines.at_once(n_rows) if plan.gains_from_threads else 1,
             deadline=started + allowed * (_SEARCH_SHARE if self.refit else 1),
         )
 
@@ -216,7 +224,7 @@ class RampSVCCV(RampSVC):
         model = self._unfitted_best().set_params(probability=False)
         model.max_time = deadline - time.time()
         model._fit(training)
-        if self.probability:
+        if self._calibrates:
             engines = model._engines(training, Clock.starting_now(deadline - time.time()))
             model.calibration_ = calibrate(model, training, engines, folds)
         self.__dict__.update(_fitted_state(model))

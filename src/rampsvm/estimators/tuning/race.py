@@ -39,6 +39,7 @@ class Course:
     folds: Sequence[Fold]
     examiners: Sequence[Examiner]
     engine_options: dict[str, Any]  # those of `Engines` that all trials share
+    trials_at_once: int
     deadline: float  # by the wall clock, which machines have in common
 
     def __sizeof__(self) -> int:
@@ -230,10 +231,7 @@ class Race:
             self._tick()
             return outcomes
 
-        # A user's kernel function need not be safe to call from two threads.
-        alone = callable(course.engine_options["kernel"].function)
-        at_once = len(trials) if course.plan.gains_from_threads and not alone else 1
-        return self._workers.share_out(run, trials, at_once)
+        return self._workers.share_out(run, trials, course.trials_at_once)
 
 
 def _by(candidates: Iterable[Candidate], name: str) -> list[list[Candidate]]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from rampsvm.estimators.folds import FoldModel, Plan
 from rampsvm.estimators.folds.splitting import Fold
@@ -35,22 +36,21 @@ class Examiner(ABC):
     def mark(self, model: FoldModel) -> Mark: ...
 
 
-def examiner_for(scoring: Any, plan: Plan, fold: Fold, groups: Indices | None) -> Examiner:
-    """`scoring` is one of `BY_ROW`, or a scikit-learn scorer."""
+def examiner_for(scoring: Any, plan: Plan, fold: Fold, units: Indices) -> Examiner:
+    """`scoring` is one of `BY_ROW`, or a scorer. Rows of one unit are not independent."""
     if scoring in BY_ROW:
-        return _Accuracy(plan, fold, groups, balanced=scoring == "balanced_accuracy")
-    return _Scorer(scoring, plan, fold, independent=groups is None)
+        return _Accuracy(plan, fold, units, balanced=scoring == "balanced_accuracy")
+    return _Scorer(scoring, plan, fold, units)
 
 
 class _Accuracy(Examiner):
-    """The pieces are the groups or the distinct points, whose rows are not independent."""
+    """The pieces are the units."""
 
-    def __init__(self, plan: Plan, fold: Fold, groups: Indices | None, balanced: bool) -> None:
+    def __init__(self, plan: Plan, fold: Fold, units: Indices, balanced: bool) -> None:
         self._labels = plan.training.labels[fold.test]
         weights = plan.training.sample_weight[fold.test]
         if balanced:
             weights = weights / np.bincount(self._labels, weights)[self._labels]
-        units = plan.point if groups is None else groups
         self._piece = np.unique(units[fold.test], return_inverse=True)[1]
         totals = np.bincount(self._piece, weights)
         self._weights, self._totals = weights, totals
@@ -62,15 +62,19 @@ class _Accuracy(Examiner):
 
 
 class _Scorer(Examiner):
-    def __init__(self, scorer: Any, plan: Plan, fold: Fold, independent: bool) -> None:
+    def __init__(self, scorer: Any, plan: Plan, fold: Fold, units: Indices) -> None:
         self._scorer, self._plan, self._test = scorer, plan, fold.test
         training = plan.training
         labels = training.labels[fold.test]
         self._weighted = bool((training.sample_weight != 1).any()) and takes_weights(scorer)
-        self._order = np.lexsort((plan.point[fold.test], labels))
-        fewest = np.bincount(labels, minlength=len(training.classes))[plan.class_weight > 0].min()
-        sliced = independent and len(labels) >= _N_SLICES * _LEAST_SLICE and fewest >= 2 * _N_SLICES
-        self._slices = [self._order[k::_N_SLICES] for k in range(_N_SLICES if sliced else 0)]
+        self._turn = _turns(units[fold.test], labels)
+        present = np.unique(labels)
+        slices = [np.flatnonzero(self._turn % _N_SLICES == k) for k in range(_N_SLICES)]
+        fewest = min(
+            np.bincount(labels[rows], None, present[-1] + 1)[present].min() for rows in slices
+        )
+        sliced = len(labels) >= _N_SLICES * _LEAST_SLICE and fewest >= 2
+        self._slices = slices if sliced else []
         self.shares = np.full(_N_SLICES, 1 / _N_SLICES) if sliced else np.ones(1)
         self._parts = [self._part(rows) for rows in (np.arange(len(labels)), *self._slices)]
 
@@ -81,7 +85,7 @@ class _Scorer(Examiner):
         return places, _safe_indexing(training.X, rows), y, weights
 
     def mark(self, model: FoldModel) -> Mark:
-        stand_in = HeldOutClassifier(self._plan, self._test, self._order, model.scores())
+        stand_in = HeldOutClassifier(self._plan, self._test, self._turn, model.scores())
         values = []
         for places, X, y, weights in self._parts:
             stand_in.show(places, X)
@@ -89,13 +93,29 @@ class _Scorer(Examiner):
         return Mark(values[0], np.array(values[1:] or values))
 
 
+def _turns(units: Indices, labels: Indices) -> Indices:
+    """Each row's unit's place when the units line up by class, to be dealt out in turn."""
+    unit = np.unique(units, return_inverse=True)[1]
+    label = np.zeros(unit.max() + 1, np.intp)
+    np.maximum.at(label, unit, labels)
+    return np.argsort(np.argsort(label, kind="stable"))[unit]
+
+
+def _declines_weights(scorer: Any) -> bool:
+    """Whether metadata routing says so."""
+    requests = getattr(getattr(get_routing_for_object(scorer), "score", None), "requests", {})
+    return requests.get("sample_weight") is False
+
+
 def takes_weights(scorer: Any) -> bool:
-    function = getattr(scorer, "_score_func", scorer)
-    return "sample_weight" in inspect.signature(function).parameters
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    return "sample_weight" in parameters and not _declines_weights(scorer)
 
 
 def warn_if_unweighted(scorer: Any, sample_weight: Floats) -> None:
-    if scorer not in BY_ROW and np.ptp(sample_weight) > 0 and not takes_weights(scorer):
+    if scorer in BY_ROW or takes_weights(scorer) or _declines_weights(scorer):
+        return
+    if np.ptp(sample_weight) > 0:
         warnings.warn(
             f"The scorer {scorer} takes no sample_weight, so the weights count in fitting only.",
             stacklevel=4,
@@ -105,8 +125,8 @@ def warn_if_unweighted(scorer: Any, sample_weight: Floats) -> None:
 class HeldOutClassifier(ClassifierMixin, BaseEstimator):
     """What a scorer is given in place of a fold's model: its answers for the held-out rows."""
 
-    def __init__(self, plan: Plan, test: Indices, order: Indices, scores: Floats) -> None:
-        self.plan, self.test, self.order, self.scores = plan, test, order, scores
+    def __init__(self, plan: Plan, test: Indices, turn: Indices, scores: Floats) -> None:
+        self.plan, self.test, self.turn, self.scores = plan, test, turn, scores
         self.classes_ = plan.training.classes
         self._probabilities: Floats | None = None
 
@@ -119,8 +139,8 @@ class HeldOutClassifier(ClassifierMixin, BaseEstimator):
         return self._places
 
     def predict(self, X: Any) -> Any:
-        scores = self.scores[self._rows(X)].T
-        return self.classes_[winners(scores, len(self.classes_), self.plan.multi_class)]
+        rule = len(self.classes_), self.plan.multi_class, self.plan.break_ties
+        return self.classes_[winners(self.scores[self._rows(X)].T, *rule)]
 
     def decision_function(self, X: Any) -> Floats:
         scores, n_classes = self.scores[self._rows(X)], len(self.classes_)
@@ -131,10 +151,14 @@ class HeldOutClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """Each half of the test is calibrated on the other, so that no row sees its own label."""
         if self._probabilities is None:
-            training, halves = self.plan.training, (self.order[::2], self.order[1::2])
+            training = self.plan.training
+            halves = [np.flatnonzero(self.turn % 2 == half) for half in (0, 1)]
             self._probabilities = np.full((len(self.test), len(self.classes_)), math.nan)
             for asked, known in (halves, halves[::-1]):
-                known = known if len(known) else asked
+                if not len(known):
+                    self._probabilities[asked] = 1 / len(self.classes_)
+                if not (len(known) and len(asked)):
+                    continue
                 calibration = Calibration.fit(
                     self.scores[known],
                     training.labels[self.test[known]],

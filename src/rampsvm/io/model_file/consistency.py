@@ -98,9 +98,8 @@ def _check_machine(model: Any) -> None:
     n_jobs, shape = model.n_jobs, model.decision_function_shape
     require(n_jobs is None or (type(n_jobs) is int and n_jobs), "a bad n_jobs")
     require(type(shape) is str and shape in ("ovr", "ovo"), "a bad decision_function_shape")
-    require(
-        all(type(f) in (bool, int) for f in (model.break_ties, model.probability)), "a bad flag"
-    )
+    flags = model.break_ties, model.probability
+    require(all(type(f) in (bool, int) or str(f) == "deprecated" for f in flags), "a bad flag")
 
 
 def _check_calibration(calibration: Any) -> None:

@@ -1,6 +1,7 @@
 """Working-set decomposition: float32 finds the way, float64 has the last word."""
 
 import math
+import time
 from itertools import count
 from typing import Any
 
@@ -53,6 +54,7 @@ class KernelSolver(DualSolver):
         self._evaluation = Evaluation(gram, rows.index, workers)
         self._everyone: Targets | None = None
         self._misled = 0  # checks in a row at which float32 had drifted past the tolerance
+        self._seconds = self._values = 0.0  # spent on kernel values, and how many they gave
         # How many free rows a working set may hold.
         self._n_free = 128 if gram.cycles > WORTH_CACHING else 384
 
@@ -139,12 +141,20 @@ class KernelSolver(DualSolver):
         self.n_iter = sample.n_iter
         if not (finished and coarse.overlaps(sample.rows)):
             return
+        self._seconds, self._values = sample._seconds, sample._values
+        if (
+            3 * self._seconds_to_score(np.count_nonzero(sample.rows.alpha))
+            > self.clock.seconds_left
+        ):
+            return
         sums = _product(
             self._all_targets(), sample.rows, sample.rows.sign * sample.rows.alpha, self.workers
         )
         beta, near = coarse.guess(1 - rows.sign * (sums + sample.intercept), rows.sign, cost)
         if len(near) < 64 or abs(beta.sum()) > 1e-12 * np.abs(beta).sum():
             return
+        if 3 * self._seconds_to_score(np.count_nonzero(beta)) > self.clock.seconds_left:
+            return  # the guess cannot be taken up in parts
         band = self._solver_for(Rows(rows.X, rows.index[near], rows.sign[near], cost[near]))
         pull = band.rows.sign - _product(band._all_targets(), rows, beta, self.workers)
         bound, moving = (rows.sign * cost)[near], beta[near]
@@ -199,7 +209,10 @@ class KernelSolver(DualSolver):
             beta[working] = after
             change = after - before
             moved = change.nonzero()[0]
+            began = time.monotonic()
             pull -= targets.product(index[working[moved]], change[moved], self.workers)
+            self._seconds += time.monotonic() - began
+            self._values += len(moved) * len(active)
 
             # Many steps mean that the free rows interact strongly, and are best solved together.
             if self.n_iter - steps > 3 * len(working) and len(working) > self._n_free:
@@ -211,9 +224,18 @@ class KernelSolver(DualSolver):
                 all_beta[active] = beta
                 if self._float64_error(np.abs(all_beta)) > min(spread / 2, 1.0):
                     stop = "stalled"
+            if self.clock.deadline < math.inf:  # the certificate will score all the rows afresh
+                all_beta[active] = beta
+                n_moved = np.count_nonzero(all_beta != self._evaluation.beta)
+                if self._seconds_to_score(n_moved) > self.clock.seconds_left:
+                    stop = stop or "max_time"
             working = latest_first
         all_beta[active] = beta
         return stop, len(active) == n
+
+    def _seconds_to_score(self, n_terms: int | np.intp) -> float:
+        """For every row, at the pace so far."""
+        return self._seconds / max(self._values, 1) * int(n_terms) * len(self.rows.sign)
 
     def _n_new(self, targets: Targets, n_active: int) -> int:
         """How many violators to take from each end. Each new one costs a cache a row."""

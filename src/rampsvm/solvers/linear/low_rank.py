@@ -32,7 +32,7 @@ class LowRankSolver(CoordinateSolver):
         landmarks = Landmarks.among(kernel, X[rows.index[candidates]])
         self._landmark_rows, self._whitening = candidates[landmarks.chosen], landmarks.whitening
         everyone = np.arange(len(rows.sign))
-        features = np.empty(
+        features = np.zeros(
             (len(everyone), len(landmarks.chosen)), landmarks.precision(len(everyone))
         )
         landmarks.fill(features, X, rows.index, clock, workers)
