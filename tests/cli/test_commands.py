@@ -126,7 +126,7 @@ def test_review_from_a_spreadsheet_is_applied_and_never_overwritten(run):
     assert not set(suspects["row"][:3].astype(int)) & set(pd.read_csv("out/suspects-2.csv")["row"])
 
     Path("flowers.csv").write_bytes(b"\n" + data)
-    assert "has changed" in run(*REFIT, "--review", "out/suspects.csv", status=1).err
+    assert "1 kept, 1 relabelled and 1 dropped" in run(*REFIT, "--review", "out/suspects.csv").out
 
 
 def test_predict_agrees_with_python(run):
@@ -195,10 +195,13 @@ def test_parquet_folder_on_a_local_cluster(run):
     table.loc[:9, "y"] = None
     Path("parts").mkdir()
     for number, (start, stop) in enumerate([(0, 700), (700, 700), (700, 3000)]):
-        table.sort_values("y")[start:stop].to_parquet(f"parts/{number}.parquet", index=False)
+        rows = table.sort_values("y").set_axis(pd.Index(rng.normal(size=3000), name="key"))
+        rows[start:stop].to_parquet(f"parts/{number}.parquet")
     options = ["--scheduler", "local", "--jobs", "1", "--effort", "0.01", "--kernel", "linear"]
     result = json.loads(run("fit", "parts", "--target", "y", "--json", *options).out)
     assert result["rows"] < 2000
+    assert {"name": "key", "kind": "left out", "note": "pandas' index"} in result["columns"]
+    assert "not grouped" in result["notes"][0]
     assert result["certificate"]["is_kkt"]
     assert rampsvm.load("rampsvm-out/model.rampsvm").model_.shape_fit_[0] == 3000
     scored = json.loads(run("evaluate", "rampsvm-out", "parts", "--json").out)["assessment"]

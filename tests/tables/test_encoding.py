@@ -121,8 +121,8 @@ def test_kinds(name, values, kind):
     assert column(values, name).kind == kind
 
 
-def test_stray_word_is_named_and_types_override():
-    assert "1 cell read as missing: 'twelve'" in column(["twelve", *NOISE[1:].astype(str)]).note
+def test_stray_word_is_counted_and_types_override():
+    assert column(["twelve", *NOISE[1:].astype(str)]).note == "1 cell read as missing"
     assert column(np.arange(N), kind="number").kind == "number"
     assert column(RNG.integers(0, 3, N), kind="category").levels == ("0", "1", "2")
     with pytest.raises(ValueError, match="holds no numbers"):

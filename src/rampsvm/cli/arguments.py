@@ -101,10 +101,22 @@ def _add_training(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COL",
-        help="leave out; repeatable, or COL,COL",
+        help="leave out of the model and the outputs; repeatable, or COL,COL",
     )
     add("--weight", metavar="COL", help="each row's weight")
-    add("--group", metavar="COL", help="rows that share a value stay in one fold")
+    grouping = columns.add_mutually_exclusive_group().add_argument
+    grouping(
+        "--group",
+        metavar="COL",
+        help="rows that share a value stay in one fold; default: an identifier that repeats",
+    )
+    grouping(
+        "--no-group",
+        dest="group",
+        action="store_const",
+        const=False,
+        help="score for more rows of the same subjects",
+    )
     add(
         "--type",
         action="append",

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from rampsvm.cli import summary
-from rampsvm.cli.inputs import Training, check_folder
-from rampsvm.io.atomic import replacing
-from rampsvm.io.suspects import free_path, render_suspects
+from rampsvm.cli.inputs import Training
+from rampsvm.cli.outputs import check_folder, suspects_path, writing
+from rampsvm.io.suspects import render_suspects
 from rampsvm.report.phrases import column_readings
 from rampsvm.tables.classifier import TableClassifier
 
@@ -21,16 +21,17 @@ def run(arguments: Namespace) -> None:
     suspects, read = TableClassifier(**training.options).find_suspects(
         data.X, data.labels, top=arguments.top, review=training.review
     )
-    path = free_path(folder / "suspects.csv", [arguments.data, *arguments.review])
+    files = {"suspects": suspects_path(folder, [arguments.data, *arguments.review])}
     folder.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as temporary:
-        temporary.write_bytes(render_suspects(suspects, data, (read.roles.target, read.roles.id)))
+    with writing(files) as drafts:
+        drafts["suspects"].write_bytes(render_suspects(suspects, data, read.roles))
+    path = files["suspects"]
 
     sizes = dict(zip(read.classes, np.bincount(read.examples.given).tolist(), strict=True))
     table = source, read.roles.target, sizes, column_readings(read.encoding, read.roles)
     notes = [*source.notes, *read.notes]
     if arguments.json:
-        found = {"suspects": summary.suspects_json(suspects), "files": {"suspects": path}}
+        found = {"suspects": summary.suspects_json(suspects), "files": files}
         summary.print_json({**summary.table_json(*table), "notes": notes, **found})
         return
     advice = (
@@ -40,7 +41,7 @@ def run(arguments: Namespace) -> None:
     summary.print_lines(
         [
             *summary.table_lines(Path(arguments.data).name, *table),
-            *summary.note_lines(notes),
+            *summary.note_lines([*summary.stray_notes(read.encoding, data.X), *notes]),
             "",
             *summary.suspect_lines(suspects, arguments.top),
             *(["", *summary.wrapped(advice)] if len(suspects) else []),

@@ -20,12 +20,17 @@ def fit_on_cluster(model: TableClassifier, arguments: Namespace) -> Training:
     with faults_named(arguments.data):
         pieces, columns = parquet_pieces(arguments.data)
     source = Source("Parquet", traits=["a sample"])
-    options = table_options(arguments, source, columns)
+    options = {**table_options(arguments, source, columns), "group": False}
+    if arguments.group is None:  # a sample of many rows may show no subject twice
+        source.notes.append(
+            "With --scheduler the rows are not grouped. If one subject has several, the score "
+            "may be far too high for new subjects."
+        )
     with _client(arguments.scheduler, arguments.jobs):
         from rampsvm.tables.cluster import fit_in_pieces
 
         sample = fit_in_pieces(model.set_params(**options), pieces, columns, top=arguments.top)
-    return Training(Batch(sample), source, None, options)
+    return Training(Batch(sample), source, [], options)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from rampsvm.cli import summary
 from rampsvm.cli.arguments import build_parser
 from rampsvm.cli.fit import fit_and_write
-from rampsvm.cli.inputs import check_folder
+from rampsvm.cli.outputs import check_folder
 from rampsvm.io.atomic import replacing_all
 
 _TRAINING_ROWS = 400
@@ -36,9 +36,10 @@ def run(arguments: Namespace) -> None:
         if path.exists() and path.read_bytes() != content:
             raise ValueError(f"{path} has been changed, and is kept: choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
-    with replacing_all(list(contents)) as temporaries:
-        for path, content in zip(temporaries, contents.values(), strict=True):
-            path.write_bytes(content)
+    absent = [path for path in contents if not path.exists()]
+    with replacing_all(absent) as drafts:
+        for draft, path in zip(drafts, absent, strict=True):
+            draft.write_bytes(contents[path])
 
     command = [
         "fit",

@@ -4,7 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from rampsvm.cli import summary
-from rampsvm.cli.inputs import model_path, refuse_overwriting
+from rampsvm.cli.inputs import model_path
+from rampsvm.cli.outputs import refuse_overwriting
 from rampsvm.io.export import export_libsvm, export_onnx
 from rampsvm.io.model_file import load
 
@@ -15,7 +16,8 @@ def run(arguments: Namespace) -> None:
         raise ValueError("Give --format onnx or --format libsvm, or end the file's name in .onnx.")
     if arguments.uncalibrated and arguments.format != "libsvm":
         raise ValueError("--uncalibrated is for --format libsvm; ONNX holds the calibration.")
-    refuse_overwriting([path], [model_path(arguments)])
+    ranges = [Path(f"{path}.range")] if arguments.format == "libsvm" else []
+    refuse_overwriting([path, *ranges], [model_path(arguments)])
     model = load(model_path(arguments))
     if arguments.format == "libsvm":
         written = export_libsvm(model, path, uncalibrated=arguments.uncalibrated)

@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rampsvm.cli import summary
 from rampsvm.cli.cluster import fit_on_cluster
-from rampsvm.cli.inputs import MODEL_NAME, Training, check_folder, read_options, refuse_overwriting
-from rampsvm.io.atomic import replacing_all
+from rampsvm.cli.inputs import MODEL_NAME, Training, read_options
+from rampsvm.cli.outputs import check_folder, refuse_overwriting, suspects_path, writing
 from rampsvm.io.model_file import save
 from rampsvm.io.reading import read_whole
 from rampsvm.io.source import Source
-from rampsvm.io.suspects import free_path, render_suspects
+from rampsvm.io.suspects import render_suspects
 from rampsvm.report import phrases
 from rampsvm.report.page import render_report
 from rampsvm.tables.classifier import TableClassifier
@@ -53,6 +53,7 @@ class Result:
     files: dict[str, Path]
     arguments: Namespace
     seconds: float
+    strays: list[str]
 
     def _table(self) -> tuple[Source, str | None, dict[Any, int], list[tuple[str, str, str]]]:
         model = self.model
@@ -64,7 +65,7 @@ class Result:
         model = self.model
         return [
             *summary.table_lines(self.name, *self._table()),
-            *summary.note_lines([*self.source.notes, *model.notes_]),
+            *summary.note_lines([*self.strays, *self.source.notes, *model.notes_]),
             "",
             *summary.score_lines(model.assessment_),
             f"Model: {phrases.model_line(model)}",
@@ -132,18 +133,17 @@ def fit_and_write(arguments: Namespace) -> Result:
     data, source = training.data, training.source
     name = "standard input" if arguments.data == "-" else Path(arguments.data).name
     page = render_report(model, title=name, notes=tuple(source.notes))
-    contents = [page.encode(errors="replace")]
+    contents = {"report": page.encode(errors="replace")}
     if model.suspects_ is not None:
-        files["suspects"] = free_path(folder / "suspects.csv", inputs)
-        contents.append(
-            render_suspects(model.suspects_, data, (model.roles_.target, model.roles_.id))
-        )
+        files["suspects"] = suspects_path(folder, inputs)
+        contents["suspects"] = render_suspects(model.suspects_, data, model.roles_)
     folder.mkdir(parents=True, exist_ok=True)
-    with replacing_all(list(files.values())) as (model_file, *others):
-        save(model, model_file)
-        for path, content in zip(others, contents, strict=True):
-            path.write_bytes(content)
-    return Result(name, source, model, files, arguments, time.monotonic() - start)
+    with writing(files) as drafts:
+        save(model, drafts["model"])
+        for role, content in contents.items():
+            drafts[role].write_bytes(content)
+    strays = summary.stray_notes(model.encoding_, data.X)
+    return Result(name, source, model, files, arguments, time.monotonic() - start, strays)
 
 
 def _fit_here(model: TableClassifier, arguments: Namespace) -> Training:

@@ -1,9 +1,6 @@
 """From the command's arguments to tables, reviews and models."""
 
-import os
-import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,15 +38,14 @@ class Training:
 
     data: Batch
     source: Source
-    review: pd.DataFrame | None
+    review: list[pd.DataFrame]
     options: dict[str, Any]
 
     @classmethod
     def read(cls, arguments: Namespace) -> "Training":
         data, source = read_whole(arguments.data, read_options(arguments, target=arguments.target))
         options = table_options(arguments, source, list(getattr(data.X, "columns", [])))
-        reviews = [read_marks(path, data) for path in arguments.review]
-        return cls(data, source, pd.concat(reviews) if reviews else None, options)
+        return cls(data, source, [read_marks(path) for path in arguments.review], options)
 
 
 def table_options(arguments: Namespace, source: Source, columns: list[str]) -> dict[str, Any]:
@@ -96,24 +92,3 @@ def load_table_model(arguments: Namespace) -> TableClassifier:
         )
     model.model_.n_jobs = arguments.jobs
     return model
-
-
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:
-    for given in inputs:
-        if given is None or not (given == "-" or Path(given).exists()):
-            continue
-        read = os.fstat(sys.stdin.fileno()) if given == "-" else Path(given).stat()
-        for output in outputs:
-            if output.is_file() and os.path.samestat(output.stat(), read):
-                raise ValueError(
-                    f"{output} is an input, and is never written to: choose another --out."
-                )
-
-
-def check_folder(folder: Path) -> None:
-    """Fail now, and not after a long fit, if the folder cannot be made or written to."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise ValueError(f"--out names a folder, but {nearest} is a file.")
-    if not os.access(nearest, os.W_OK):
-        raise ValueError(f"{nearest} cannot be written to: choose another --out.")

@@ -13,8 +13,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from rampsvm.cli import tell
-from rampsvm.cli.inputs import load_table_model, model_path, options_for, refuse_overwriting
-from rampsvm.io.atomic import replacing
+from rampsvm.cli.inputs import load_table_model, model_path, options_for
+from rampsvm.cli.outputs import refuse_overwriting, writing
 from rampsvm.io.reading import open_source
 from rampsvm.io.source import Batch
 from rampsvm.io.suspects import as_spreadsheet_text
@@ -55,7 +55,10 @@ def _output(arguments: Namespace) -> Iterator[TextIO]:
         yield sys.stdout
         return
     refuse_overwriting([Path(arguments.out)], [arguments.data, model_path(arguments)])
-    with replacing(arguments.out) as path, path.open("w", encoding="utf-8", newline="") as file:
+    with (
+        writing({"predictions": Path(arguments.out)}) as drafts,
+        drafts["predictions"].open("w", encoding="utf-8", newline="") as file,
+    ):
         yield file
 
 

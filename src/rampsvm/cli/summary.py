@@ -16,11 +16,14 @@ import pandas as pd
 from rampsvm.io.source import Source
 from rampsvm.report import phrases
 from rampsvm.tables.assessment import Assessment
+from rampsvm.tables.encoding import Encoding, TableEncoding
+from rampsvm.tables.inference import UNREAD
 from rampsvm.tables.metrics import show
-from rampsvm.tables.wording import counted, shortened
+from rampsvm.tables.wording import counted, quoted, shortened
 
 _WIDTH = 100
 _TOP_SUSPECTS = 5
+_MOST_STRAY_COLUMNS = 5
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -77,7 +80,7 @@ def table_lines(
     for kind in dict.fromkeys(kind for _, kind, _ in columns):
         entries = [(shortened(column), note) for column, its, note in columns if its == kind]
         if len(entries) > 12:  # not all will fit, so those with a surprise in them go first
-            entries.sort(key=lambda entry: "'" not in entry[1])
+            entries.sort(key=lambda entry: UNREAD not in entry[1])
         listed = ", ".join(
             f"{column} ({note})" if note else column for column, note in entries[:99]
         )
@@ -96,6 +99,17 @@ def table_json(
         "classes": sizes,
         "columns": [dict(zip(("name", "kind", "note"), c, strict=True)) for c in columns],
     }
+
+
+def stray_notes(encoding: Encoding, table: Any) -> list[str]:
+    """The text of the cells that could not be read. It is for the terminal, and is never saved."""
+    columns = encoding.columns if isinstance(encoding, TableEncoding) else ()
+    notes = []
+    for column in [column for column in columns if UNREAD in column.note][:_MOST_STRAY_COLUMNS]:
+        surprises = column.encode(table[column.name])[1]
+        strays = [text for problem, text in surprises if problem == f"not a {column.kind}"]
+        notes.append(f"Read as missing in {quoted([column.name])}: {quoted(strays, 2)}.")
+    return notes
 
 
 def note_lines(notes: Iterable[str]) -> list[str]:
@@ -139,5 +153,5 @@ def suspect_lines(suspects: pd.DataFrame, asked: int | None) -> list[str]:
 def suspects_json(suspects: pd.DataFrame | None) -> dict[str, Any] | None:
     if suspects is None:
         return None
-    top = suspects.drop(columns=["decision", "new_label"]).head(20).rename_axis("row")
+    top = suspects.drop(columns=["decision", "new_label", "check"]).head(20).rename_axis("row")
     return {"count": len(suspects), "top": top.reset_index().to_dict("records")}

@@ -8,6 +8,7 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,13 +23,17 @@ def replacing(path: AnyPath) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_all(paths: Sequence[AnyPath]) -> Iterator[list[Path]]:
+def replacing_all(
+    paths: Sequence[AnyPath], diverted: dict[Path, Path] | None = None
+) -> Iterator[list[Path]]:
     """`replacing` for files that belong together: all are replaced, or none.
 
     Links are followed and permissions kept. A pipe or a device is yielded as it is.
+    With `diverted`, a file that is locked, as by Excel on Windows, is left alone: its draft takes
+    a free numbered name, which is entered there under the path.
     """
     drafts: list[Path] = []
-    targets: dict[Path, Path] = {}
+    targets: dict[Path, Path] = {}  # each draft's path, as given
     with ExitStack() as cleanup:
         for path in map(Path, paths):
             if path.is_dir():
@@ -38,7 +43,7 @@ def replacing_all(paths: Sequence[AnyPath]) -> Iterator[list[Path]]:
                 continue
             target = Path(os.path.realpath(path))
             drafts.append(draft := _beside(target, cleanup))
-            targets[draft] = target
+            targets[draft] = path
             try:
                 draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
             except OSError as error:
@@ -52,7 +57,11 @@ def replacing_all(paths: Sequence[AnyPath]) -> Iterator[list[Path]]:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())  # some disks report that they are full only now
         with _interrupts_held():
-            _rename_all(targets, cleanup)
+            _rename_all(targets, cleanup, diverted)
+
+
+def numbered_names(path: Path) -> Iterator[Path]:
+    return (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 def _is_stream(path: Path) -> bool:
@@ -77,16 +86,29 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def _rename_all(targets: dict[Path, Path], cleanup: ExitStack) -> None:
+def _rename_all(
+    targets: dict[Path, Path], cleanup: ExitStack, diverted: dict[Path, Path] | None
+) -> None:
     with ExitStack() as undo:
-        for draft, target in targets.items():
-            if not target.exists():
-                undo.callback(_remove, target)
-            elif len(targets) > 1:
-                with suppress(OSError):  # a file system without hard links cannot undo
-                    os.link(target, earlier := _beside(target, cleanup))
-                    undo.callback(_put_back, earlier, target)
-            os.replace(draft, target)
+        for draft, path in targets.items():
+            target = Path(os.path.realpath(path))
+            try:
+                if not target.exists():
+                    undo.callback(_remove, target)
+                else:
+                    target.open("rb+").close()  # a link to a locked file could not be removed
+                    if len(targets) > 1:
+                        with suppress(OSError):  # a file system without hard links cannot undo
+                            os.link(target, earlier := _beside(target, cleanup))
+                            undo.callback(_put_back, earlier, target)
+                os.replace(draft, target)
+            except PermissionError:
+                if diverted is None or not target.exists():
+                    raise
+                free = next(name for name in numbered_names(target) if not os.path.lexists(name))
+                undo.callback(_remove, free)
+                os.replace(draft, free)
+                diverted[path] = free if path.is_symlink() else path.with_name(free.name)
         undo.pop_all()
 
 

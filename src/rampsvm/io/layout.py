@@ -17,7 +17,13 @@ from rampsvm.tables.cells import (
     looks_like_date,
     written_number,
 )
-from rampsvm.tables.names import match_names, name_key, positional_name, unique_names
+from rampsvm.tables.names import (
+    blank_first_names,
+    match_names,
+    name_key,
+    positional_name,
+    unique_names,
+)
 from rampsvm.tables.wording import counted, quoted
 
 Row: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
@@ -54,7 +60,9 @@ def read_rows(rows: Iterator[Row], options: ReadOptions, source: Source, *, doub
     body = _body(chain(sample[start:], rows), len(names), header, sample[start:-1], source.notes)
 
     def batches() -> Iterator[Batch]:
-        yield from to_batches(body, names, decimal)
+        for batch in to_batches(body, names, decimal):
+            batch.X.attrs["index_columns"] = blank_first_names(header[1]) if header else []
+            yield batch
         if among_data := [number for number in gaps if number > sample[start][0]]:
             source.notes.append(f"Passed over, with every cell empty: {_name_rows(among_data)}.")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rampsvm.io.source import BATCH_CELLS, Batch, Source
 from rampsvm.tables.examples import Piece
-from rampsvm.tables.names import unique_names
+from rampsvm.tables.names import blank_first_names, unique_names
 
 _PIECE_CELLS = 4_000_000
 
@@ -22,7 +22,7 @@ def read_parquet(path: str) -> Source:
         first = 1
         for part in data.to_batches(batch_size=size, batch_readahead=1, fragment_readahead=1):
             if len(part):
-                yield Batch(_frame(part, first))
+                yield Batch(_frame(part, data.schema, first))
             first += len(part)
 
     return Source("Parquet", batches())
@@ -46,7 +46,7 @@ def parquet_pieces(path: str) -> tuple[list[Piece], list[str]]:
 
 
 def _read_piece(group: Any, schema: Any, start: int, rows: range) -> pd.DataFrame:
-    return _frame(group.to_table(schema=schema).slice(start, len(rows)), rows.start)
+    return _frame(group.to_table(schema=schema).slice(start, len(rows)), schema, rows.start)
 
 
 def _dataset(path: str) -> Any:
@@ -61,7 +61,11 @@ def _dataset(path: str) -> Any:
     )
 
 
-def _frame(part: Any, first: int) -> pd.DataFrame:
+def _frame(part: Any, schema: Any, first: int) -> pd.DataFrame:
     frame: pd.DataFrame = part.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     names, rows = unique_names(part.schema.names), pd.RangeIndex(first, first + len(frame))
+    # A plain range is described in the metadata, and has no column.
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    frame.attrs["index_columns"] = [name for name in index if isinstance(name, str)]
+    frame.attrs["index_columns"] += blank_first_names(part.schema.names)
     return frame.set_axis(names, axis=1).set_axis(rows)

@@ -29,7 +29,8 @@ class Batch:
     """Consecutive rows: a frame, or a sparse matrix and its labels.
 
     The index of the frame or of the labels is each row's number in the file, as a spreadsheet
-    shows it. Their `attrs` hold the file's "decimal" mark or its "index_base".
+    shows it. Their `attrs` hold the file's "decimal" mark, the "index_columns" that pandas
+    wrote, or its "index_base".
     """
 
     X: Any

@@ -8,6 +8,7 @@ from rampsvm import __version__
 from rampsvm.report import charts, phrases
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.metrics import LOSSES, METRICS, show
+from rampsvm.tables.names import find_column
 from rampsvm.tables.wording import counted, shortened
 
 _COLOURS = (
@@ -69,7 +70,9 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         suspects=suspects,
         suspect_rows=set() if suspects is None else set(suspects.index),
         most_rows=_MOST_ROWS,
-        has_ids=model.roles_.id is not None,
+        # An identifier that was only recognised may be personal, and the page gets passed on.
+        has_ids=model.id is not None
+        and model.roles_.id == find_column(model.id, model.roles_.columns, "id"),
         certificate=model.certificate_,
         has_gap=math.isfinite(model.certificate_.gap),
         convergence=phrases.convergence(model.certificate_),

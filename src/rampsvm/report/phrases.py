@@ -22,10 +22,12 @@ def column_readings(encoding: Encoding, roles: Roles) -> list[tuple[str, str, st
         scaled = "scaled" if (encoding.scale != 1).any() else "not scaled"
         return [(counted(len(encoding.kept), "sparse column"), "number", scaled)]
     readings = dict.fromkeys(roles.dropped, ("left out", "as asked"))
-    for role, name in (("id", roles.id), ("group", roles.group), ("weight", roles.weight)):
+    for role, name in (("id", roles.id), ("weight", roles.weight)):
         if name:
             readings[name] = role, ""
     readings |= {c.name: (c.kind, c.note) for c in (*encoding.columns, *encoding.ignored)}
+    if roles.group:
+        readings[roles.group] = "group", ""
     return [(name, *readings[name]) for name in roles.columns if name in readings]
 
 

@@ -24,6 +24,7 @@ from rampsvm.tables.insight import Insight, giveaways, promising_columns
 from rampsvm.tables.labels import cost_matrix
 from rampsvm.tables.metrics import METRICS, Judge
 from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
+from rampsvm.tables.review import Marks
 from rampsvm.tables.search import Budget, Search
 from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.suspects import list_suspects
@@ -51,7 +52,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     target : column, default=None
         Holds the labels; otherwise pass them as `y`. Rows with no label are left out.
     id, weight, group : column, default=None
-        Names each row in `suspects_`; weighs it; keeps related rows in one fold.
+        Names each row in `suspects_`; weighs it; keeps related rows in one fold. By default an
+        identifier that repeats is the group; `group=False` groups nothing.
     drop : list of columns, default=None
         Left out.
     types : dict, default=None
@@ -104,7 +106,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             name: RampSVC._parameter_constraints[name]
             for name in (*_SHARED, "class_weight", "max_time", "verbose")
         },
-        **dict.fromkeys(("target", "id", "weight", "group"), _NAME),
+        **dict.fromkeys(("target", "id", "weight"), _NAME),
+        "group": [*_NAME, bool],
         "drop": [list, tuple, *_NAME],
         "types": [dict, None],
         "scaling": [StrOptions({"auto", "standard", "none"})],
@@ -136,7 +139,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         id: _Name | None = None,
         drop: Sequence[_Name] | None = None,
         weight: _Name | None = None,
-        group: _Name | None = None,
+        group: _Name | bool | None = None,
         types: Mapping[_Name, str] | None = None,
         scaling: str = "auto",
         kernel: str = "auto",
@@ -166,14 +169,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         *,
         groups: Any = None,
         test: Any = None,
-        review: pd.DataFrame | None = None,
+        review: Marks = None,
         top: int | None = None,
     ) -> Self:
         """Do the whole job. A fit that fails or is interrupted leaves the estimator as it was.
 
         `test` is a table with the target column, or a pair (X, y), to score on in place of
-        held-out folds. `review` is `suspects_` with its `decision` column filled in. `top` lists
-        that many of the likeliest suspects, flagged or not.
+        held-out folds. `review` is `suspects_` with its `decision` column filled in, or several
+        such lists. `top` lists that many of the likeliest suspects, flagged or not.
         """
         budget = Budget.of(self._checked().max_time)
         with stages(self.verbose) as announce:
@@ -211,7 +214,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         y: Any = None,
         *,
         top: int | None = None,
-        review: pd.DataFrame | None = None,
+        review: Marks = None,
     ) -> tuple[pd.DataFrame, Prepared]:
         """What `fit` would give as `suspects_`, without a model; and how the table was read."""
         budget = Budget.of(self._checked().max_time)

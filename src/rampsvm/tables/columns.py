@@ -84,7 +84,7 @@ class CategoryColumn:
 
     `levels` holds `fold(text)` of the trimmed cells, with "" for a missing one. `spellings[i]`
     holds the ways in which the training data wrote level i, commonest first. If `pools_rare`,
-    the training data had more values than these.
+    the training data had many rows with other values, so new ones are no surprise.
     """
 
     name: str

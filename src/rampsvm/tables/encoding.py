@@ -11,8 +11,15 @@ import scipy.sparse as sp
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.tables.columns import Column, IgnoredColumn, Surprises, TextColumn
-from rampsvm.tables.inference import TYPES, Scaling, infer_column
-from rampsvm.tables.names import find_column, match_names, positional_name, unique_names
+from rampsvm.tables.inference import TYPES, Scaling, infer_column, pandas_index
+from rampsvm.tables.names import (
+    blank_first_names,
+    find_column,
+    index_columns,
+    match_names,
+    positional_name,
+    unique_names,
+)
 from rampsvm.tables.wording import counted, quoted
 
 MOST_FEATURES = 50_000
@@ -37,6 +44,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     unnamed = list(X.columns) == list(range(X.shape[1]))
     names = [positional_name(i) for i in range(X.shape[1])] if unnamed else unique_names(X.columns)
     frame: pd.DataFrame = X.set_axis(names, axis=1)
+    if blank := blank_first_names(X.columns):
+        frame.attrs = {"index_columns": blank, **frame.attrs}
     return frame
 
 
@@ -54,10 +63,12 @@ class Unfamiliar:
             if example and example not in examples and len(examples) < 3:
                 examples.append(example)
 
-    def messages(self, more_than: float = 0) -> list[str]:
+    def messages(self, more_than: float = 0, *, quote: bool = True) -> list[str]:
+        """Without `quote` they hold no cell's text, and so are fit to be saved."""
+        examples = self.examples if quote else {}
         return [
             f"Column {quoted([column])}: {counted(count, 'value')} {problem}"
-            + (f", such as {quoted(seen)}." if (seen := self.examples[column, problem]) else ".")
+            + (f", such as {quoted(seen)}." if (seen := examples.get((column, problem))) else ".")
             for (column, problem), count in self.counts.most_common()
             if count > more_than
         ]
@@ -81,7 +92,13 @@ class TableEncoding:
         kinds = {find_column(key, names, "type"): kind for key, kind in (types or {}).items()}
         if unknown := set(kinds.values()) - set(TYPES):
             raise ValueError(f"{quoted(unknown)} is not a type; choose from {', '.join(TYPES)}.")
-        read = [infer_column(name, frame[name], kinds.get(name), scaling) for name in names]
+        index = set(index_columns(frame)) - set(kinds)
+        read = [
+            pandas_index(name, frame[name])
+            if name in index
+            else infer_column(name, frame[name], kinds.get(name), scaling)
+            for name in names
+        ]
         encoding = cls(
             columns=tuple(column for column in read if not isinstance(column, IgnoredColumn)),
             ignored=tuple(column for column in read if isinstance(column, IgnoredColumn)),

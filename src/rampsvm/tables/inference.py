@@ -34,10 +34,21 @@ Scaling: TypeAlias = Literal["auto", "standard", "none"]
 TYPES = ("number", "category", "text", "date", "day-first", "month-first")
 MOST_LEVELS = 64
 MOST_WORDS = 5000
+IDENTIFIER, REPEATING_IDENTIFIER = "an identifier", "an identifier that repeats"
+UNREAD = "read as missing"
+FEWEST_SUBJECTS = 5  # one for each fold
+_MANY_ROWS = 50  # among these, a value that occurs once is a stray and not a category
+_STRAY_SHARE = 0.02
 _FEW_ROWS = 20  # below this, distinct or ordered values are no sign of an identifier
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|row(?:[\W_]?(?:id|no|num|number|names?))?"
     r"|unnamed: \d+)|.*[a-z](?:Id|ID)"
+)
+_SUBJECT_NAME = re.compile(
+    r"(?:.*_)?(?:(?:patient|subject|subj|participant|person|individual|respondent|volunteer|donor"
+    r"|user|customer|client|member|account|employee|student|pupil|player|speaker|writer|author"
+    r"|household|family|animal|mouse|rat|mrn|ssn|email)"
+    r"(?:_?(?P<suffix>id|uuid|no|nr|nbr|num|number|code|key|name))?)|(?P<bare>[psu]?id|usubjid)"
 )
 _TIME_NAME = re.compile(r"(?i)(?:^|[\W_])(?:date|time|datetime|timestamp|ts|epoch)(?:$|[\W_])|_at$")
 _CODE_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:zip|(?:zip|post|postal)[\W_]?code))")
@@ -47,6 +58,9 @@ def infer_column(
     name: str, cells: Cells, kind: str | None, scaling: Scaling
 ) -> Column | IgnoredColumn:
     """The encoding of a column as `kind`, or as the kind that its cells suggest."""
+    if kind is None and names_subjects(name, cells):
+        counts = count_texts(cells)
+        return _identifier(name, len(counts), counts.total())
     if kind is None and (cells.dtype == bool or isinstance(cells.dtype, pd.CategoricalDtype)):
         kind = "category"
     if kind == "category":
@@ -67,7 +81,7 @@ def infer_column(
     if not _is_numeric(len(known), distinct, strays):
         column = _words(name, cells, scaling)
         if len(known) > strays.total() and isinstance(column, CategoryColumn):
-            return replace(column, note=f"{column.note}; mixes numbers with {quoted(strays, 2)}")
+            return replace(column, note=f"{column.note}; mixes numbers with words")
         return column
     whole = bool((known == np.round(known)).all())
     if whole and (_CODE_NAME.fullmatch(name) or _has_leading_zeros(cells)):
@@ -85,9 +99,35 @@ def infer_column(
     return _number(name, values, strays, scaling, unit=unit)
 
 
+def pandas_index(name: str, cells: Cells) -> IgnoredColumn:
+    return IgnoredColumn(name=name, note="pandas' index", is_identifier=cells.is_unique)
+
+
+def has_identifier_name(name: str) -> bool:
+    return _IDENTIFIER_NAME.fullmatch(name) is not None
+
+
+def names_subjects(name: str, cells: Cells) -> bool:
+    """Whether a column tells people or animals apart. New rows bring new ones, unlike stores."""
+    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+    # Only a suffix makes "spend_per_customer" or "years_as_member" an identifier.
+    named = _SUBJECT_NAME.fullmatch(words)
+    if not named or (not named["suffix"] and "_" in words):
+        return False
+    texts = list(count_texts(cells))
+    values = read_numbers(pd.Series(texts, dtype=object))[0]
+    if (values % 1 > 0).any() or sum(len(text.split()) > 3 for text in texts) > len(texts) / 4:
+        return False  # measurements, or the subject lines of letters
+    coded = all(re.search(r"\d", text) for text in texts)
+    if named["suffix"] or named["bare"] or (coded and np.isnan(values).all()):
+        return len(texts) >= FEWEST_SUBJECTS
+    # Under a bare noun, a few numbers may be counts, and a few words kinds or school subjects.
+    return len(texts) >= (_FEW_ROWS // 2 if coded else _FEW_ROWS)
+
+
 def _is_numeric(numbers: int, distinct: int, strays: Counter[str]) -> bool:
     """Whether the words in a column are slips or stand-ins among numbers."""
-    slips = strays.total() <= max(1, 0.02 * numbers) and numbers > strays.total()
+    slips = strays.total() <= max(1, _STRAY_SHARE * numbers) and numbers > strays.total()
     stand_ins = distinct > 10 and len(strays) <= max(3, 0.1 * distinct)
     return slips or stand_ins
 
@@ -118,8 +158,8 @@ def _follows_row_order(known: Floats) -> bool:
 
 def _identifier(name: str, distinct: int, rows: int) -> IgnoredColumn:
     if distinct < 0.9 * rows:
-        return IgnoredColumn(name=name, note="an identifier that repeats; consider it as the group")
-    return IgnoredColumn(name=name, note="an identifier", is_identifier=True)
+        return IgnoredColumn(name=name, note=REPEATING_IDENTIFIER)
+    return IgnoredColumn(name=name, note=IDENTIFIER, is_identifier=True)
 
 
 def _number(
@@ -142,7 +182,7 @@ def _number(
     scale = high - low if two_valued else max(float(known.std()), least)
     notes = [f"{missing - strays.total():,} missing"] * (missing > strays.total())
     if strays:
-        notes.append(f"{counted(strays.total(), 'cell')} read as missing: {quoted(strays, 2)}")
+        notes.append(f"{counted(strays.total(), 'cell')} {UNREAD}")
     return NumberColumn(
         name=name,
         note="; ".join(notes + ["long tail compressed"] * bool(spread)),
@@ -216,18 +256,22 @@ def _category(name: str, cells: Cells, counts: Counter[str]) -> CategoryColumn |
         return IgnoredColumn(name=name, note="constant" if counts else "empty")
     levels = sorted(sizes, key=lambda level: (-sizes[level], level))
     note = counted(len(sizes) - bool(missing), "value")
-    if len(levels) > MOST_LEVELS:
+    crowded = len(levels) > MOST_LEVELS
+    if crowded:
         levels = [level for level in levels[:MOST_LEVELS] if sizes[level] >= 3]
-        if not any(levels):
-            return IgnoredColumn(name=name, note=f"{note}, none of them common")
-        note += f", the commonest {len(levels)} used"
+    elif len(cells) >= _MANY_ROWS:  # levels are saved, and a stray may be anybody's remark
+        levels = [level for level in levels if sizes[level] > 1 or not level]
+    if not any(levels):
+        return IgnoredColumn(name=name, note=f"{note}, none of them common")
+    if unused := len(sizes) - len(levels):
+        note += f", the commonest {sum(map(bool, levels))} used"
     levels.sort()
     return CategoryColumn(
         name=name,
         note=note + f"; {missing:,} missing" * bool(missing),
         levels=tuple(levels),
         spellings=tuple(tuple(spellings[level]) for level in levels),
-        pools_rare=len(levels) < len(sizes),
+        pools_rare=crowded or unused > _STRAY_SHARE * len(cells),
     )
 
 

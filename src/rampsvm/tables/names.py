@@ -4,8 +4,13 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import Any
 
 from rampsvm.tables.wording import counted, quoted
+
+_INDEX_NAME = re.compile(r"Unnamed: 0(?:\.\d+)*|__index_level_\d+__|level_0")
+_BLANK_NAME = re.compile(r"\s*|Unnamed: \d+")
 
 
 def name_key(name: object) -> str:
@@ -28,6 +33,22 @@ def unique_names(names: Iterable[object]) -> list[str]:
             name = f"{name}_{position + 1}"
         taken[name] = None
     return list(taken)
+
+
+def blank_first_names(headings: Iterable[object]) -> list[str]:
+    """What `unique_names` calls the blank headings at the left, where pandas writes its index."""
+    return unique_names(takewhile(lambda name: _BLANK_NAME.fullmatch(str(name)), headings))
+
+
+def index_columns(frame: Any) -> list[str]:
+    """The columns that hold pandas' index: by their names, or as a reader noted in `attrs`."""
+    noted = frame.attrs.get("index_columns", ())
+    return [name for name in frame.columns if name in noted or _INDEX_NAME.fullmatch(name)]
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether pandas or `unique_names` made this name up."""
+    return bool(_INDEX_NAME.fullmatch(name) or re.fullmatch(r"column\d+|Unnamed: \d+", name))
 
 
 def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:

@@ -19,6 +19,8 @@ from rampsvm.tables.examples import (
     read_weights,
     take_rows,
 )
+from rampsvm.tables.fingerprints import Fingerprints
+from rampsvm.tables.inference import REPEATING_IDENTIFIER
 from rampsvm.tables.labels import (
     UNKNOWN,
     class_codes,
@@ -26,8 +28,9 @@ from rampsvm.tables.labels import (
     find_classes,
     unknown_labels,
 )
-from rampsvm.tables.names import find_column, match_names
-from rampsvm.tables.review import DECISIONS, Review, read_review
+from rampsvm.tables.names import find_column, index_columns, is_unnamed, match_names
+from rampsvm.tables.review import Marks, Review, read_review
+from rampsvm.tables.subjects import grouping_note, repeating_subjects
 from rampsvm.tables.wording import counted, quoted
 
 
@@ -42,11 +45,12 @@ class Prepared:
     review: Review
     index: "pd.Index[Any]"
     ids: "Cells | None"
+    fingerprints: Fingerprints
     notes: list[str]
 
 
 def prepare(
-    X: Any, y: Any, options: dict[str, Any], *, weights: Any, groups: Any, marks: Any
+    X: Any, y: Any, options: dict[str, Any], *, weights: Any, groups: Any, marks: Marks
 ) -> Prepared:
     """`options` are those of `TableClassifier`."""
     table = as_table(X)
@@ -59,13 +63,31 @@ def prepare(
         notes.append(f"Left out {counted(unlabelled, 'row')} with no label.")
     rows = np.flatnonzero(labelled)
 
-    review = read_review(marks, cells.index, given, classes)
-    if marks is not None:
-        kept, relabelled, dropped = (int(review.marked(word).sum()) for word in DECISIONS)
-        notes.append(
-            f"Review: {kept:,} kept, {relabelled:,} relabelled and {dropped:,} dropped. Scores "
-            "still count every row by its original label, so that dropping hard rows gains nothing."
+    features = take_rows(table, rows)
+    encoding: Encoding
+    if isinstance(features, pd.DataFrame):
+        types = {
+            find_column(k, roles.columns, "type"): v for k, v in (options["types"] or {}).items()
+        }
+        if misplaced := set(types) - set(roles.features):
+            raise ValueError(f"{quoted(misplaced)} is given a type, but is not a feature.")
+        encoding = TableEncoding.fit(
+            features[roles.features], types=types, scaling=options["scaling"]
         )
+        ungrouped = roles.group is None and groups is None
+        if ungrouped and (subjects := repeating_subjects(features, roles, encoding, types)):
+            grouped = options["group"] is not False
+            roles = replace(roles, group=next(iter(subjects)) if grouped else None)
+            notes.append(grouping_note(subjects, grouped=grouped))
+        roles, fingerprints = _identify_rows(table, cells, roles, encoding)
+    else:
+        encoding = SparseEncoding.fit(features, scaling=options["scaling"])
+        encoding = replace(encoding, index_base=cells.attrs.get("index_base", 1))
+        fingerprints = Fingerprints(table=table, labels=cells, id=None, columns=())
+    ids = table[name] if (name := fingerprints.id or roles.id) else None
+
+    review = read_review(marks, fingerprints, ids, given, classes)
+    notes += review.notes
     weight_cells = _side_column(table, roles.weight, weights, "sample_weight")
     group_cells = _side_column(table, roles.group, groups, "groups")
     row_weights = read_weights(weight_cells, labelled)
@@ -77,22 +99,6 @@ def prepare(
     if len(np.unique(review.labels[rows][emphasis > 0])) < 2:
         raise ValueError("Fewer than two classes have rows left with a weight above zero.")
 
-    features = take_rows(table, rows)
-    encoding: Encoding
-    if isinstance(table, pd.DataFrame):
-        types = {
-            find_column(k, roles.columns, "type"): v for k, v in (options["types"] or {}).items()
-        }
-        if misplaced := set(types) - set(roles.features):
-            raise ValueError(f"{quoted(misplaced)} is given a type, but is not a feature.")
-        encoding = TableEncoding.fit(
-            features[roles.features], types=types, scaling=options["scaling"]
-        )
-        identifiers = [column.name for column in encoding.ignored if column.is_identifier]
-        roles = replace(roles, id=roles.id or next(iter(identifiers), None))
-    else:
-        encoding = SparseEncoding.fit(features, scaling=options["scaling"])
-        encoding = replace(encoding, index_base=cells.attrs.get("index_base", 1))
     examples = Examples(
         X=encoding.transform(features),
         given=given[rows],
@@ -109,13 +115,37 @@ def prepare(
         examples=examples,
         review=review,
         index=cells.index,
-        ids=table[roles.id] if roles.id else None,
+        ids=ids,
+        fingerprints=fingerprints,
         notes=notes,
     )
 
 
+def _identify_rows(
+    table: pd.DataFrame, labels: Cells, roles: Roles, encoding: TableEncoding
+) -> tuple[Roles, Fingerprints]:
+    """Settle the id, which is never a dropped column, and what else tells the rows apart."""
+    index = index_columns(table)
+    positions = [name for name in index if is_unnamed(name)]  # saving anew may renumber these
+    identifiers = [column.name for column in encoding.ignored if column.is_identifier]
+    names = [roles.id, *(name for name in identifiers if name not in positions)]
+    shown = [name for name in names if name and name not in roles.dropped]
+    group = [roles.group] if roles.group and roles.group not in roles.dropped else []
+    repeating = [c.name for c in encoding.ignored if c.note == REPEATING_IDENTIFIER]
+    hidden = {*identifiers, *repeating, *index} - set(encoding.spans)
+    fingerprints = Fingerprints(
+        table=table,
+        labels=labels,
+        id=next(iter(shown + group + repeating), None),
+        columns=[name for name in roles.features if name not in hidden],
+    )
+    return replace(roles, id=next(iter(shown + identifiers), None)), fingerprints
+
+
 def _find_roles(table: Any, y: Any, options: dict[str, Any]) -> Roles:
     named = {role: options[role] for role in ("target", "id", "weight", "group")}
+    if named["group"] is False:
+        named["group"] = None
     drop = [options["drop"]] if isinstance(options["drop"], str | int) else options["drop"] or ()
     if y is None and named["target"] is None:
         raise ValueError("This requires y to be passed, but the target y is None: name a target.")
@@ -153,6 +183,7 @@ def labelled_rows(
     """Another table's rows, to score a model on, and notes on what in it is unexpected.
 
     Labels that the model does not know get the code `len(classes)`, which is never predicted.
+    The notes may be saved with a model, so they quote no stray cell.
     """
     table = as_table(X)
     names = list(table.columns) if isinstance(table, pd.DataFrame) else []
@@ -171,9 +202,9 @@ def labelled_rows(
     notes = []
     if unknown:
         rows_with = counted(unknown.total(), "row")
-        notes.append(
-            f"Counted as errors: {rows_with} with a label new to the model, {quoted(unknown)}."
-        )
+        common = [label for label, count in unknown.most_common() if count > 1]
+        named = f", {quoted(common)}" if common else ""
+        notes.append(f"Counted as errors: {rows_with} with a label new to the model{named}.")
     codes[codes == UNKNOWN] = len(classes)
     rows: Indices = np.flatnonzero(codes >= 0)
     if unlabelled := len(codes) - len(rows):
@@ -193,4 +224,5 @@ def labelled_rows(
         groups=read_groups(table[found[roles.group]])[rows] if roles.group in found else None,
         positions=rows,
     )
-    return examples, notes + unfamiliar.messages(len(rows) / 100)[:10]  # what could move a score
+    enough = len(rows) / 100  # to move a score
+    return examples, notes + unfamiliar.messages(enough, quote=False)[:10]

@@ -29,5 +29,6 @@ def list_suspects(prepared: Prepared, *, top: int | None = None, **options: Any)
         "decision": "",
         "new_label": "",
         "reason": issues.reasons(ranked, prepared.index[examples.positions]),
+        "check": prepared.fingerprints.checks(positions),
     }
     return pd.DataFrame(columns, index=prepared.index[positions])
