@@ -6,15 +6,18 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from rampsvm.runtime.compile_cache import CompileCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(**options)(function)
-    # A read-only install with no home folder has nowhere to cache; it compiles in each process.
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
+    if function.__qualname__.isidentifier():  # closures share a name, but not their code
+        # A read-only install with no home folder has nowhere to cache; it compiles each time.
+        with suppress(Exception):
+            dispatcher._cache = CompileCache(function)
     return cast(Function, dispatcher)
 
 
