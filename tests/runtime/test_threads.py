@@ -1,9 +1,11 @@
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 from joblib import parallel_config
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from rampsvm.runtime import threads
 from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 
 
@@ -24,6 +26,62 @@ def test_the_first_real_error_is_raised_and_stops_the_rest():
     with pytest.raises(ZeroDivisionError), Workers(2) as workers:
         workers.map(work, range(1_000_000))
     assert len(started) < 1_000_000
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda: 8)
+
+
+def nested_count_while_all_wait(together):
+    with Workers(8), Workers(8) as inner:
+        together.wait(60)
+        count = inner.count
+        together.wait(60)
+    return count
+
+
+@pytest.mark.usefixtures("eight_cores")
+def test_a_nested_pool_has_all_the_threads_of_its_outer_one_and_no_more():
+    with Workers(8) as outer, Workers(8) as inner, Workers(8) as innermost:
+        assert (outer.count, inner.count, innermost.count) == (8, 8, 8)
+    with Workers(3), Workers(8) as inner:
+        assert inner.count == 3
+    with Workers(8) as afterwards:
+        assert afterwards.count == 8
+
+
+@pytest.mark.usefixtures("eight_cores")
+@pytest.mark.parametrize("n_tasks", [2, 4, 8])
+def test_tasks_and_the_users_threads_split_the_cores_between_their_pools(n_tasks):
+    barriers, shares = [threading.Barrier(n_tasks)] * n_tasks, [8 // n_tasks] * n_tasks
+    with Workers(8) as workers:
+        assert workers.map(nested_count_while_all_wait, barriers) == shares
+        counts = workers.share_out(lambda b, _: nested_count_while_all_wait(b), barriers, n_tasks)
+        assert counts == shares
+    with ThreadPoolExecutor(n_tasks) as pool:
+        assert list(pool.map(nested_count_while_all_wait, barriers)) == shares
+
+
+def test_waiting_for_a_helper_leaves_room_for_ctrl_c(monkeypatch):
+    together, timeouts, result = threading.Barrier(2), [], Future.result
+
+    def interrupted_between_waits(future, timeout=None):
+        """As on Windows, where a signal is handled only once a wait has ended."""
+        timeouts.append(timeout)
+        if len(timeouts) > 1:
+            raise KeyboardInterrupt
+        return result(future, timeout)
+
+    def work(_):
+        together.wait(60)
+        if threading.current_thread().name.startswith("rampsvm"):
+            workers.cancelled.wait(10)
+
+    monkeypatch.setattr(Future, "result", interrupted_between_waits)
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        workers.map(work, range(2))
+    assert max(timeouts) < 1
 
 
 def test_thread_count_follows_joblib(monkeypatch):

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from itertools import count
-from threading import Event, Lock
+from threading import Event, Lock, get_ident
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
@@ -15,7 +16,10 @@ from joblib.parallel import get_active_backend
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_running: set["Workers"] = set()
+_WAIT_SECONDS = 0.1  # on Windows, Ctrl-C cannot interrupt a wait for a thread
+
+_outermost: set["Workers"] = set()  # one for each of the user's threads that is at work
+_enclosing: ContextVar["Workers | None"] = ContextVar("enclosing", default=None)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -43,21 +47,28 @@ class Workers:
         self._count = count
         self.cancelled = cancelled or Event()
         self._pool: ThreadPoolExecutor | None = None
-        self._peers = _running
+        self._outer: Workers | None = None
+        self._busy_threads: list[int] = []
 
     @property
     def count(self) -> int:
-        """Fits that run at the same time, from the user's own threads, split the cores."""
-        if len(self._peers) < 2:
-            return self._count
-        return min(self._count, max(_cores() // (len(self._peers) or 1), 1))
+        """Nested pools split the outer one's threads; fits in the user's threads, the cores."""
+        if self._outer is not None:
+            share = self._outer.count // (len(set(self._outer._busy_threads)) or 1)
+        else:
+            share = _cores() // n_fits if (n_fits := len(_outermost)) > 1 else self._count
+        return min(self._count, max(share, 1))
 
     def __enter__(self) -> Self:
-        self._peers.add(self)
+        self._outer = _enclosing.get()
+        if self._outer is None:
+            _outermost.add(self)
+        _enclosing.set(self)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._peers.discard(self)
+        _enclosing.set(self._outer)
+        _outermost.discard(self)
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None
@@ -74,20 +85,27 @@ class Workers:
         errors: list[BaseException] = []
 
         def drain() -> None:
+            self._busy_threads.append(get_ident())
+            entered = _enclosing.set(self)
             try:
                 while not errors and (ticket := next(tickets)) < len(items):
                     results[ticket] = self._unless_cancelled(work, items[ticket])
             except BaseException as error:
                 errors.append(error)
                 self.cancelled.set()
+            finally:
+                _enclosing.reset(entered)
+                self._busy_threads.remove(get_ident())
 
         self._pool = self._pool or ThreadPoolExecutor(self._count - 1, "rampsvm")
-        helpers = [self._pool.submit(drain) for _ in range(n_threads - 1)]
-        drain()
         try:
+            helpers = [self._pool.submit(drain) for _ in range(n_threads - 1)]
+            drain()
             for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+                helper.cancel()  # if it has not started, there is nothing left for it
+                while not helper.done():
+                    with suppress(TimeoutError):
+                        helper.result(_WAIT_SECONDS)
         except BaseException as error:
             errors.append(error)
             self.cancelled.set()
@@ -107,23 +125,12 @@ class Workers:
         """`map` for work that can use threads itself: those running split the threads evenly."""
         if min(at_once, len(items), self.count) == 1:
             return [work(item, self) for item in items]
-        running: set[Workers] = set()
 
         def run(item: Item) -> Result:
-            with _Share(self, running) as share:
+            with Workers(self._count, self.cancelled) as share:
                 return work(item, share)
 
         return self.map(run, items, at_once)
-
-
-class _Share(Workers):
-    def __init__(self, whole: Workers, running: set[Workers]) -> None:
-        super().__init__(whole._count, whole.cancelled)
-        self._whole, self._peers = whole, running
-
-    @property
-    def count(self) -> int:
-        return max(self._whole.count // (len(self._peers) or 1), 1)
 
 
 @cache
@@ -141,7 +148,8 @@ _blas_limits: list[Any] = []
 def _forget_other_threads() -> None:
     global _blas_lock
     _blas_lock = Lock()
-    _running.clear()
+    _outermost.clear()
+    _enclosing.set(None)
 
 
 if hasattr(os, "register_at_fork"):
