@@ -1,8 +1,12 @@
 """Exported models, run by onnxruntime and by LIBSVM's own programs."""
 
+# ruff: noqa: RUF001  (look-alike letters are under test)
+
 import json
 import shutil
 import subprocess
+import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -11,10 +15,16 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_models import KINDS, blobs, fitted, rows_for, table
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
-from rampsvm import SVC, RampSVC, TableClassifier, load, save
+from rampsvm import SVC, MaxMarginClassifier, RampSVC, RampSVCCV, TableClassifier, load, save
 from rampsvm.io.export import export_libsvm, export_onnx
+from rampsvm.io.export.graph import Graph
+from rampsvm.io.export.onnx_columns import encoded
+from rampsvm.tables.cells import fold
+from rampsvm.tables.columns import CategoryColumn
 
 pytestmark = pytest.mark.filterwarnings("ignore::rampsvm.tables.classifier.UnfamiliarDataWarning")
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="needs libsvm-tools")
@@ -22,7 +32,7 @@ NEW_ROWS = np.random.default_rng(5).normal(0.5, 2, size=(300, 4))
 BY_HAND = {"C": 1.0, "mu": 2.0, "audit": False}
 
 
-def assert_onnx_agrees(model, X, folder, inputs=None):
+def assert_onnx_agrees(model, X, folder, inputs=None, rounding=0):
     export_onnx(model, path := folder / "model.onnx")
     onnx.checker.check_model(path, full_check=True)
     onnxruntime = pytest.importorskip("onnxruntime")  # it comes late to each new Python
@@ -30,7 +40,9 @@ def assert_onnx_agrees(model, X, folder, inputs=None):
     inputs = inputs or {"X": X.toarray() if sp.issparse(X) else np.asarray(X, float)}
     label, scores, *probabilities = session.run(None, inputs)
     assert label.tolist() == model.predict(X).tolist()
-    assert_allclose(scores, model.raw_decision_function(X), atol=1e-7)
+    expected = model.raw_decision_function(X)
+    assert scores.shape == expected.shape
+    assert np.isclose(scores, expected, rtol=1e-7, atol=1e-7 + rounding).all()
     assert bool(probabilities) == hasattr(model, "predict_proba")
     if probabilities:
         assert_allclose(probabilities[0], model.predict_proba(X), atol=1e-7)
@@ -75,6 +87,111 @@ def test_onnx_follows_each_kernel_and_rule(kernel, n_classes, options, tmp_path)
 def test_onnx_keeps_its_digits_far_from_the_origin(tmp_path):
     X, y = blobs(3)
     assert_onnx_agrees(SVC().fit(X + 1e8, y), NEW_ROWS + 1e8, tmp_path)
+
+
+def with_far_values(n_rows, n_far, values, seed):
+    """Two columns decide the class. Each of `n_far` more holds one of `values` in most rows."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 2 + n_far))
+    y = X[:, 0] * X[:, 1] > 0
+    X[:, 2:] = 0.1 * X[:, 2:] + rng.choice([0, *values], (n_rows, 1))
+    return X, y
+
+
+@pytest.mark.parametrize("n_far", [1, 40])
+@pytest.mark.parametrize("values", [[99999999], [-9999, 1e6, 99999999]], ids=str)
+@pytest.mark.parametrize("columns", [slice(None), slice(2, None)], ids=["some far", "all far"])
+def test_onnx_keeps_its_digits_among_far_values(n_far, values, columns, tmp_path):
+    (X, y), (new, _) = (with_far_values(200, n_far, values, seed) for seed in (0, 1))
+    model, new = SVC(gamma=0.5).fit(X[:, columns], y), new[:, columns]
+    session = assert_onnx_agrees(model, new, tmp_path)
+    K = np.exp(-0.5 * cdist(new, model.support_vectors_, "sqeuclidean"))
+    exact = K @ model.dual_coef_[0] + model.intercept_
+    assert_allclose(session.run(["scores"], {"X": new})[0], exact, atol=1e-10, rtol=0)
+    assert session.run(["label"], {"X": new[:0]})[0].shape == (0,)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("far_in_training", [False, True])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_onnx_follows_each_kernel_to_far_rows(kernel, far_in_training, tmp_path):
+    X, y = with_far_values(100, 3, [99999999] * far_in_training, 0)
+    new, _ = with_far_values(100, 3, [99999999, -1e12], 1)
+    model = SVC(kernel=kernel, coef0=0.5).fit(X, y)
+    rounding = 0
+    if kernel == "poly":  # the score is a sum of huge terms, here as in `predict`
+        terms = (model.gamma_ * new @ model.support_vectors_.T + 0.5) ** 3 * model.dual_coef_
+        rounding = 16 * np.finfo(float).eps * abs(terms).sum(axis=1)
+    assert_onnx_agrees(model, new, tmp_path, rounding=rounding)
+
+
+def noise_and_its_tied_votes(model):
+    rng = np.random.default_rng(0)
+    model.fit(rng.normal(size=(80, 4)), np.arange(80) % 4)
+    votes = model.raw_decision_function(NEW_ROWS).round()
+    return (votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1
+
+
+@pytest.mark.parametrize("shape", ["ovr", "ovo"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        RampSVC(C=10),
+        RampSVCCV(Cs=[10], gammas=["scale"], cv=2, probability=False),
+        MaxMarginClassifier(kernel="rbf"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_onnx_breaks_ties_by_score(model, shape, tmp_path):
+    model = clone(model).set_params(break_ties=True)
+    assert noise_and_its_tied_votes(model).any()
+    assert_onnx_agrees(model.set_params(decision_function_shape=shape), NEW_ROWS, tmp_path)
+
+
+def assert_onnx_finds_the_levels(levels, texts):
+    """Training saw none of the spellings."""
+    onnxruntime = pytest.importorskip("onnxruntime")
+    levels = tuple(sorted({fold(level) for level in levels}))
+    spellings = (("seen in training",),) * len(levels)
+    column = CategoryColumn(name="x", levels=levels, spellings=spellings, pools_rare=True)
+    graph = Graph()
+    graph.output("marks", encoded(graph, SimpleNamespace(columns=[column])), float, len(levels))
+    session = onnxruntime.InferenceSession(graph.serialised({}))
+    (marks,) = session.run(None, {"x": np.array(texts, object)})
+    expected = column.encode(pd.Series(texts))[0]
+    assert expected.any(axis=0).all()
+    assert [texts[row] for row in np.flatnonzero((marks != expected).any(axis=1))] == []
+
+
+def test_onnx_folds_text_as_python_does(capfd):
+    words = [
+        *["Straße", "STRAẞE", "Strase", "Maßstab", "Masßtab", "ΟΔΌΣ", "οδός", "ᾦ", "ǰ"],
+        *["oﬃce", "oﬀice", "ofﬁce", "İzmir", "Izmir", "ızmir", "Ǆ", "㎞", "№ 5", "Ⅷ", "½"],
+        *["Ｔｏｋｙｏ", "ﾄｳｷｮｳ", "ガ", "ｶﾞ", "한국", "한구", "café", "cafe", "Việt", "Viê\u0323t"],
+        *["a\u3000b", "a\x0bb", "a\0 b", "ab", "wait…", "wait..", "．", "a´", "a \u0301", "á"],
+        *["＋０７", "７，０", "⑦", "7.", "07.", "-７", "⑰", "٧", "+0٧", "NA", "ＮＡ", "", "\0"],
+        *["-" * 200, "." * 150, "ß" * 6, "long " * 15 + "ß", "longer " * 300],
+    ]  # fmt: skip
+    cased = [way(word) for word in words for way in (str, str.upper, str.lower, str.title)]
+    texts = [unicodedata.normalize(form, text) for text in cased for form in ("NFC", "NFD", "NFKC")]
+    assert_onnx_finds_the_levels(words, [*cased, *texts, *(f" {text}. " for text in texts)])
+    assert not capfd.readouterr().err  # where RE2 complains of large patterns
+
+
+def test_onnx_folds_characters_from_all_of_unicode():
+    folding = [c for c in map(chr, range(0x110000)) if fold(c) != c]
+    chosen = np.random.default_rng(0).choice(folding, (300, 2))
+    words = ["x" + "x".join(pair) for pair in chosen]
+    assert_onnx_finds_the_levels(words, [*words, *map(fold, words), *map(str.swapcase, words)])
+
+
+def test_onnx_matches_a_spelling_that_the_table_never_held(tmp_path):
+    y = np.arange(60) % 2
+    seen = pd.DataFrame({"x": ["Weg", "STRASSE", "ΐ", "ΐ".upper()] * 15})
+    model = TableClassifier(**BY_HAND).fit(seen, y)
+    frame = pd.DataFrame({"x": ["Straße", "ＷＥＧ", "ΐ", "ΐ".upper()]})
+    assert model.predict(frame).tolist() == [1, 0, 0, 1]
+    assert_onnx_agrees(model, frame, tmp_path, columns_of(frame))
 
 
 @pytest.mark.parametrize("costs", [None, {("cat", "dog"): 20.0}])
@@ -129,8 +246,22 @@ def svm_predict(model, X, folder, *options, first_index=1, **choices):
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_libsvm_predicts_as_we_do(kernel, n_classes, store, tmp_path):
     X, y = blobs(n_classes)
-    save(RampSVC(kernel=kernel, coef0=0.5).fit(store(X * (X > 0)), 3 * y - 1), tmp_path / "saved")
+    model = RampSVC(kernel=kernel, coef0=0.5, break_ties=False)
+    save(model.fit(store(X * (X > 0)), 3 * y - 1), tmp_path / "saved")
     model = load(tmp_path / "saved")
+    assert_array_equal(svm_predict(model, NEW_ROWS, tmp_path), model.predict(NEW_ROWS))
+
+
+@needs_libsvm
+@pytest.mark.parametrize("Model", [RampSVC, MaxMarginClassifier])
+@pytest.mark.filterwarnings("error")
+def test_libsvm_differs_on_tied_votes_only_and_the_export_says_so(Model, tmp_path):
+    tied = noise_and_its_tied_votes(model := Model(kernel="rbf", break_ties=True))
+    with pytest.warns(UserWarning, match="tied votes only.*break_ties=False"):
+        differs = svm_predict(model, NEW_ROWS, tmp_path) != model.predict(NEW_ROWS)
+    assert differs[tied].any()
+    assert not differs[~tied].any()
+    model.set_params(break_ties=False)
     assert_array_equal(svm_predict(model, NEW_ROWS, tmp_path), model.predict(NEW_ROWS))
 
 
@@ -169,7 +300,7 @@ def test_libsvm_leaves_out_a_calibration_only_when_asked(tmp_path):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.filterwarnings("ignore:.*constant classifier", "error::RuntimeWarning")
 def test_a_model_without_support_vectors_is_exported(n_classes, tmp_path):
-    model = RampSVC(mu=0.1, C=1e-6).fit(*blobs(n_classes))
+    model = RampSVC(mu=0.1, C=1e-6, break_ties=False).fit(*blobs(n_classes))
     assert not len(model.support_)
     assert_array_equal(svm_predict(model, NEW_ROWS, tmp_path), model.predict(NEW_ROWS))
     assert_onnx_agrees(model, NEW_ROWS, tmp_path)

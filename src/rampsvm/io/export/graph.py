@@ -15,6 +15,7 @@ except ImportError:
     raise ImportError("Export to ONNX needs the extra: pip install 'rampsvm[onnx]'") from None
 
 OPSET = 20  # the first with RegexFullMatch
+_DOUBLE = onnx.TensorProto.DOUBLE
 
 
 class Graph:
@@ -40,7 +41,19 @@ class Graph:
         self._graph.output.append(_described(name, dtype, shape))
 
     def floats(self, tensor: str) -> str:
-        return self.Cast(tensor, to=onnx.TensorProto.DOUBLE)
+        return self.Cast(tensor, to=_DOUBLE)
+
+    def accumulate(self, step: Callable[..., str], total: str, *sequences: Any) -> str:
+        """Loop `total = step(total, *items)` along the first axis of the float sequences."""
+        names = [self._new_name("item") for _ in range(1 + len(sequences))]
+        outer, body = self._graph, helper.make_graph([], "step", [], [])
+        self._graph = body
+        result = step(*names)
+        self._graph = outer
+        described = partial(helper.make_tensor_value_info, elem_type=_DOUBLE, shape=None)
+        body.input.extend(map(described, names))
+        body.output.append(described(result))
+        return self.Scan(total, *sequences, body=body, num_scan_inputs=len(sequences))
 
     def serialised(self, metadata: dict[str, str]) -> bytes:
         model = helper.make_model_gen_version(

@@ -1,5 +1,6 @@
 """A model in LIBSVM's text format, with a range file for `svm-scale` where it needs one."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from rampsvm.estimators.predictor import Predictor
+from rampsvm.estimators.svc import SVC
 from rampsvm.io.atomic import AnyPath, replacing_all
 from rampsvm.io.export.contents import Contents, refuse
 from rampsvm.runtime.arrays import Floats, Indices
@@ -37,6 +39,12 @@ def export_libsvm(model: Any, path: AnyPath, *, uncalibrated: bool = False) -> l
     """
     contents = Contents.of(model)
     refuse(_obstacles(contents, uncalibrated), "A LIBSVM model")
+    if len(contents.labels) > 2 and contents.svm.break_ties and contents.svm.calibration_ is None:
+        warnings.warn(
+            "svm-predict differs from this model on tied votes only: it gives them to the first "
+            "class, not to the best score. With break_ties=False the two agree on every row.",
+            stacklevel=2,
+        )
     predictor, features = contents.predictor, _features(contents)
     if predictor.coef is not None:
         predictor = _with_planes_as_vectors(predictor, features)
@@ -72,8 +80,8 @@ def _obstacles(contents: Contents, uncalibrated: bool) -> list[str]:
         obstacles.append("multi_class='ovr'")
     elif many and calibrated:
         obstacles.append(f"a calibration of more than two classes {way_out}")
-    elif many and svm.break_ties:
-        obstacles.append("break_ties=True")
+    elif many and svm.break_ties and isinstance(svm, SVC) and encoding is None:
+        obstacles.append("break_ties=True")  # asked for, where the others have it by default
     if contents.costs is not None and not uncalibrated:
         obstacles.append(f"the costs of errors {way_out}")
 

@@ -1,20 +1,16 @@
 """A table's encoding as ONNX nodes: from raw columns to the features that the SVM takes."""
 
-import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rampsvm.tables.cells import MISSING, fold
+from rampsvm.io.export.onnx_patterns import level_patterns, missing_pattern
 from rampsvm.tables.columns import CategoryColumn, NumberColumn
 from rampsvm.tables.encoding import Encoding, SparseEncoding
 from rampsvm.tables.wording import quoted
 
 if TYPE_CHECKING:
     from rampsvm.io.export.graph import Graph
-
-_SPACE = r"[\s\p{Z}]"
 
 
 def column_obstacles(encoding: Encoding) -> list[str]:
@@ -48,38 +44,22 @@ def _number_features(graph: "Graph", column: NumberColumn) -> list[str]:
         x = graph.Clip(x, float(column.floor), float(column.ceiling))
     if column.spread:  # runtimes have Asinh only for float32
         x = graph.Div(graph.Sub(x, float(column.median)), float(column.spread))
-        hypotenuse = graph.Sqrt(graph.Add(graph.Mul(x, x), 1.0))
-        x = graph.Mul(graph.Sign(x), graph.Log(graph.Add(graph.Abs(x), hypotenuse)))
+        size = graph.Abs(x)
+        capped = graph.Min(size, 1e150)  # so that the square is finite
+        hypotenuse = graph.Max(size, graph.Sqrt(graph.Add(graph.Mul(capped, capped), 1.0)))
+        x = graph.Mul(graph.Sign(x), graph.Log(graph.Add(size, hypotenuse)))
     x = graph.Div(graph.Sub(x, float(column.centre)), float(column.scale))
     return [x, graph.floats(graph.Not(present))] if column.marks_missing else [x]
 
 
 def _category_features(graph: "Graph", column: CategoryColumn) -> list[str]:
     text = graph.input(column.name, object)
-    missing = graph.RegexFullMatch(text, pattern=_trimmed(map(_literal, sorted(MISSING))))
+    missing = graph.RegexFullMatch(text, pattern=missing_pattern())
     present = graph.Not(missing)
     marks = []
-    for level, spellings in zip(column.levels, column.spellings, strict=True):
+    for level, pattern in zip(column.levels, level_patterns(column), strict=True):
         if level:
-            pattern = "(?i)" + _trimmed([*_ways_to_write(level), *map(_literal, spellings)])
             marks.append(graph.And(present, graph.RegexFullMatch(text, pattern=pattern)))
         else:
             marks.append(missing)
     return [graph.floats(mark) for mark in marks]
-
-
-def _ways_to_write(level: str) -> list[str]:
-    """Patterns for the texts that `fold` takes to this level, letter case aside."""
-    patterns = [_literal(text) for text in (level, level + ".") if fold(text) == level]
-    if whole := re.fullmatch(r"(-?)(0|[1-9][0-9]*)", level):
-        patterns.append(rf"\+?{whole[1]}0*{whole[2]}(?:[.,]0{{1,2}})?")
-    return patterns
-
-
-def _literal(text: str) -> str:
-    words = ("".join(c if c.isalnum() else rf"\x{{{ord(c):x}}}" for c in w) for w in text.split())
-    return f"{_SPACE}+".join(words)
-
-
-def _trimmed(patterns: Iterable[str]) -> str:
-    return f"{_SPACE}*(?:{'|'.join(dict.fromkeys(patterns))}){_SPACE}*"

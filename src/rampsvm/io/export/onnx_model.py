@@ -12,12 +12,13 @@ from rampsvm.estimators.voting import pair_table
 from rampsvm.io.atomic import AnyPath, replacing
 from rampsvm.io.export.contents import Contents, refuse
 from rampsvm.io.export.onnx_columns import column_obstacles, encoded
-from rampsvm.runtime.arrays import Floats
+from rampsvm.runtime.arrays import Floats, Indices
 
 if TYPE_CHECKING:
     from rampsvm.io.export.graph import Graph
 
 _MOST_NUMBERS = 250_000_000  # an ONNX file ends at 2 GiB
+_LONGEST_EXPANDED = 1e3  # γ|z|²; the kernel's values are off by about this many roundings
 
 
 def export_onnx(model: Any, path: AnyPath) -> None:
@@ -107,17 +108,38 @@ def _kernel_values(graph: "Graph", X: str, predictor: Predictor) -> str:
     )
     gamma = float(kernel.gamma)
     if kernel.function == "rbf":
-        centre = np.median(Z, axis=0) if len(Z) else 0.0  # so that an offset costs no digits
-        X, Z = graph.Sub(X, centre), Z - centre
-        lengths = graph.Add(graph.ReduceSum(graph.Mul(X, X), [1]), (Z * Z).sum(axis=1))
-        distances = graph.Max(graph.Sub(lengths, graph.MatMul(X, 2 * Z.T)), 0.0)
-        return graph.Exp(graph.Mul(distances, -gamma))
+        return graph.Exp(graph.Mul(_squared_distances(graph, X, Z, gamma), -gamma))
     inner = graph.Add(graph.MatMul(X, gamma * Z.T), float(kernel.coef0))
     return (
         graph.Tanh(inner)
         if kernel.function == "sigmoid"
         else graph.Pow(inner, float(kernel.degree))
     )
+
+
+def _squared_distances(graph: "Graph", X: str, Z: Floats, gamma: float) -> str:
+    """|x|² + |z|² - 2<x, z> is fast but cancels, so columns with far values are subtracted."""
+    centre = np.median(Z, axis=0) if len(Z) else np.zeros(Z.shape[1])
+    near, far = _near_and_far_columns(gamma * (Z - centre) ** 2)
+    x, z = graph.Sub(graph.Gather(X, near, axis=1), centre[near]), Z[:, near] - centre[near]
+    lengths = graph.Add(graph.ReduceSum(graph.Mul(x, x), [1]), (z * z).sum(axis=1))
+    distances = graph.Max(graph.Sub(lengths, graph.MatMul(x, 2 * z.T)), 0.0)
+    if not len(far):
+        return distances
+
+    def add_column(total: str, of_rows: str, of_vectors: str) -> str:
+        difference = graph.Sub(graph.Unsqueeze(of_rows, [1]), of_vectors)
+        return graph.Add(total, graph.Mul(difference, difference))
+
+    columns = graph.Transpose(graph.Gather(X, far, axis=1))
+    return graph.accumulate(add_column, distances, columns, Z.T[far])
+
+
+def _near_and_far_columns(squares: Floats) -> tuple[Indices, Indices]:
+    """As many of the narrowest columns as keep every vector short, and the rest."""
+    order = np.argsort(squares.max(axis=0, initial=0), kind="stable")
+    is_near = squares[:, order].cumsum(axis=1).max(axis=0, initial=0) <= _LONGEST_EXPANDED
+    return np.sort(order[is_near]), order[~is_near]
 
 
 def _sum(graph: "Graph", tensor: str) -> str:
