@@ -55,3 +55,14 @@ def test_no_further_problem_is_set_up_once_time_has_run_out(monkeypatch, tmp_pat
     assert model.parts_[-1].certificate.objective == 2 * 30  # every row has a violation of 1
     rampsvm.save(model, tmp_path / "model")
     assert np.isfinite(rampsvm.load(tmp_path / "model").predict_proba(X)).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_huge_stand_in_in_most_rows_leaves_the_other_values_their_digits():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y, X[:120, 2] = X[:, 0] * X[:, 2] > 0, 1e17
+    model = SVC(gamma=0.5).fit(X, y)
+    values = np.exp(-0.5 * ((X[:, None] - model.support_vectors_) ** 2).sum(axis=2))
+    expected = values @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-9)

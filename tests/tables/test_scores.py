@@ -1,5 +1,7 @@
 """The reported score estimates how the model does on new rows."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,9 @@ import sampled_tables
 from scipy.stats import binomtest
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
-from rampsvm import RampSVCCV, TableClassifier
+from rampsvm import RampSVCCV, TableClassifier, save
+from rampsvm.cli import main
+from rampsvm.io.export import export_onnx
 from rampsvm.tables import search
 from rampsvm.tables.metrics import Judge
 
@@ -108,7 +112,7 @@ def test_class_weights_do_not_change_what_a_named_metric_counts():
 
 
 @pytest.mark.parametrize("classes", [["cat", "dog"], ["cat", "dog", "fox"]])
-def test_a_class_that_a_review_empties_shifts_nothing(classes):
+def test_a_class_that_a_review_empties_shifts_nothing(classes, tmp_path, capsys):
     codes = np.arange(90) % len(classes)
     table = pd.DataFrame({"x": 9.0 * codes + np.random.default_rng(0).random(90)})
     truth = np.array(classes, object)[codes]
@@ -117,6 +121,19 @@ def test_a_class_that_a_review_empties_shifts_nothing(classes):
     assert (model.predict(table) == truth).all()
     for method in (model.predict_proba, model.raw_decision_function):
         assert (model.classes_[method(table).argmax(axis=1)] == truth).all()
+
+    save(model, tmp_path / "model")
+    table.to_csv(tmp_path / "new.csv", index=False)
+    main(["predict", *(str(tmp_path / name) for name in ("model", "new.csv")), "--scores"])
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert (printed["prediction"] == truth).all()
+    assert (printed.filter(like="score_").idxmax(axis=1) == "score_" + truth).all()
+
+    export_onnx(model, tmp_path / "model.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
+    labels, scores, _ = session.run(None, {"x": table["x"].to_numpy()})
+    assert (labels == truth).all()
+    np.testing.assert_allclose(scores, model.raw_decision_function(table), atol=1e-9)
 
 
 def test_short_of_time_the_model_is_a_finished_fit_to_a_sample(monkeypatch):
@@ -136,3 +153,10 @@ def test_short_of_time_the_model_is_a_finished_fit_to_a_sample(monkeypatch):
     assert 300 < model.model_.shape_fit_[0] < 1000
     assert "of the 3,000 rows" in model.notes_[0]
     assert model.score(measured(1000, seed=1)) > 0.68
+
+
+def test_test_rows_of_a_subject_from_training_are_counted():
+    table = sampled_tables.grouped(np.random.default_rng(0), 120, 1).reset_index(drop=True)
+    model = TableClassifier(**BY_HAND).fit(table[1::2], test=table[::2])
+    shared = table["patient"][::2].isin(table["patient"][1::2]).sum()
+    assert f"{shared} rows of a 'patient' that training has too" in model.notes_[-1]

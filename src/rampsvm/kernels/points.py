@@ -17,6 +17,7 @@ from rampsvm.runtime.cached import cached_property
 _SAMPLE = 63  # rows that choose the centre and the storage
 _SPARSE_BELOW = 0.2  # the density at which skipping zeros starts to pay
 _NARROW = 24  # with fewer columns than this it never does
+_LARGE = 1e4  # a scaled value whose square leaves float32 no digits for a distance
 _FAR = 2000.0  # beyond this squared length, |x|² + |z|² - 2<x, z> loses too much in float32
 
 
@@ -42,7 +43,7 @@ class Space:
             entries = (X.indptr[rows + 1] - X.indptr[rows]).sum() / max(len(rows), 1)
             self.sparse = n_features >= _NARROW and entries < _SPARSE_BELOW * n_features
             # Only the dense loops can subtract, which large features need.
-            if n_features <= 256 and np.abs(X.data).max(initial=0.0) * self.scale > 1e4:
+            if n_features <= 256 and np.abs(X.data).max(initial=0.0) * self.scale > _LARGE:
                 self.sparse = False
             if self.sparse:
                 if n_features > max(X.nnz, 1 << 16):
@@ -54,6 +55,10 @@ class Space:
         if kernel.function in ("rbf", "linear") and len(sample):
             # The median resists outliers, and leaves one-hot columns sparse however scaled.
             self.centre += np.sort(sample, axis=0)[len(sample) // 2]
+        if kernel.function == "rbf" and len(sample):
+            # A stand-in such as 99999999 as the centre would round the real values away.
+            size = np.abs(self.centre)
+            self.centre[(size * self.scale > _LARGE) & (np.abs(sample).min(axis=0) < size / 2)] = 0
         self.sparse = n_features >= _NARROW and bool(
             np.count_nonzero(sample != self.centre) < _SPARSE_BELOW * sample.size
             and np.abs(sample - self.centre).max() * self.scale < 1e3

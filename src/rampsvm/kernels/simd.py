@@ -2,7 +2,7 @@
 
 LLVM will not keep a tile of sums in registers, or vectorise `exp` or an argmax, by itself.
 A vector's element type is that of the array it came from, and scalars broadcast. Positions are
-flat offsets into C-ordered arrays. Numba's cache does not notice edits to this file.
+flat offsets into C-ordered arrays.
 """
 
 import math

@@ -27,6 +27,7 @@ from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
 from rampsvm.tables.review import Marks
 from rampsvm.tables.search import Budget, Search
 from rampsvm.tables.stages import shows_bars, stages
+from rampsvm.tables.subjects import rows_of_known_subjects
 from rampsvm.tables.suspects import list_suspects
 from rampsvm.tables.wording import counted, quoted
 from rampsvm.theory.certificate import Certificate
@@ -385,7 +386,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 def _test_rows(test: Any, data: Prepared) -> Examples | None:
     """The rows to score on, without copies of training rows; None if all are. Adds to the notes."""
     X, y = test if isinstance(test, tuple) else (test, None)
-    rows, notes = labelled_rows(X, y, data.roles, data.encoding, data.classes)
+    rows, notes = labelled_rows(X, y, data.roles, data.encoding, data.classes, quote=False)
     copied = copied_from(data.examples, rows)
     new = rows[~copied]
     if copied.any():
@@ -397,6 +398,11 @@ def _test_rows(test: Any, data: Prepared) -> Examples | None:
             f"({quoted(names, 10)})."
             + " None is left, so the score is of held-out rows."
             * (not new.weights.any())
+        )
+    if known := rows_of_known_subjects(data.fingerprints.table, X, data.roles.group):
+        notes.append(
+            f"{counted(known, 'row')} of a {quoted([data.roles.group])} that training has too: "
+            "the score may be far too high for new ones."
         )
     data.notes.extend(f"Test rows. {note}" for note in notes)
     return new if new.weights.any() else None

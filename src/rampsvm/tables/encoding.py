@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn.utils import gen_batches
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.tables.columns import Column, IgnoredColumn, Surprises, TextColumn
@@ -22,6 +23,7 @@ from rampsvm.tables.names import (
 )
 from rampsvm.tables.wording import counted, quoted
 
+_VALUES_AT_A_TIME = 1 << 18  # so that the columns are joined within the cache
 MOST_FEATURES = 50_000
 MOST_VALUES = 500_000_000  # rows × features of a dense matrix: 4 GB
 
@@ -138,7 +140,10 @@ class TableEncoding:
                 unfamiliar.add(column.name, surprises)
         if any(isinstance(column, TextColumn) for column in self.columns):
             return sp.hstack([sp.csr_matrix(b, dtype=np.float64) for b in blocks], format="csr")
-        return np.concatenate(blocks, axis=1, dtype=np.float64)
+        X = np.empty((len(frame), sum(block.shape[1] for block in blocks)))
+        for rows in gen_batches(len(X), _VALUES_AT_A_TIME // X.shape[1] + 1):
+            np.concatenate([block[rows] for block in blocks], axis=1, out=X[rows])
+        return X
 
 
 def _check_size(rows: int, features: int) -> None:

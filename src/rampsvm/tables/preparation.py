@@ -178,12 +178,12 @@ def _side_column(table: Any, name: str | None, values: Any, what: str) -> "Cells
 
 
 def labelled_rows(
-    X: Any, y: Any, roles: Roles, encoding: Encoding, classes: NDArray[Any]
+    X: Any, y: Any, roles: Roles, encoding: Encoding, classes: NDArray[Any], *, quote: bool = True
 ) -> tuple[Examples, list[str]]:
     """Another table's rows, to score a model on, and notes on what in it is unexpected.
 
     Labels that the model does not know get the code `len(classes)`, which is never predicted.
-    The notes may be saved with a model, so they quote no stray cell.
+    Without `quote` the notes hold no stray cell, and so may be saved with a model.
     """
     table = as_table(X)
     names = list(table.columns) if isinstance(table, pd.DataFrame) else []
@@ -202,7 +202,7 @@ def labelled_rows(
     notes = []
     if unknown:
         rows_with = counted(unknown.total(), "row")
-        common = [label for label, count in unknown.most_common() if count > 1]
+        common = [label for label, count in unknown.most_common() if quote or count > 1]
         named = f", {quoted(common)}" if common else ""
         notes.append(f"Counted as errors: {rows_with} with a label new to the model{named}.")
     codes[codes == UNKNOWN] = len(classes)
@@ -225,4 +225,4 @@ def labelled_rows(
         positions=rows,
     )
     enough = len(rows) / 100  # to move a score
-    return examples, notes + unfamiliar.messages(enough, quote=False)[:10]
+    return examples, notes + unfamiliar.messages(enough, quote=quote)[:10]

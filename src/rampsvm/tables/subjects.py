@@ -1,11 +1,12 @@
 """Columns that say whose row it is, and the one among them that groups the folds."""
 
 from collections.abc import Collection
+from typing import Any
 
 import pandas as pd
 
-from rampsvm.tables.cells import count_texts
-from rampsvm.tables.encoding import TableEncoding
+from rampsvm.tables.cells import count_texts, fold
+from rampsvm.tables.encoding import TableEncoding, as_frame
 from rampsvm.tables.examples import Roles
 from rampsvm.tables.inference import (
     FEWEST_SUBJECTS,
@@ -15,7 +16,7 @@ from rampsvm.tables.inference import (
     infer_column,
     names_subjects,
 )
-from rampsvm.tables.names import index_columns, is_unnamed
+from rampsvm.tables.names import index_columns, is_unnamed, match_names
 from rampsvm.tables.wording import counted, quoted
 
 
@@ -52,6 +53,18 @@ def repeating_subjects(
         return not (name == roles.id or names_subjects(name, table[name])), sizes[name]
 
     return {name: sizes[name] for name in sorted(sizes, key=rank)}
+
+
+def rows_of_known_subjects(training: pd.DataFrame, test: Any, group: str | None) -> int:
+    """How many of the test rows belong to a group that has training rows."""
+    if group is None:
+        return 0
+    test = as_frame(test)
+    if (column := match_names([group], list(test.columns)).get(group)) is None:
+        return 0
+    known = {fold(text, keep_case=True) for text in count_texts(training[group])}
+    counts = count_texts(test[column])
+    return sum(count for text, count in counts.items() if fold(text, keep_case=True) in known)
 
 
 def grouping_note(subjects: dict[str, int], *, grouped: bool) -> str:

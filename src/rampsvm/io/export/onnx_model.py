@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rampsvm.estimators.parts import NEVER
 from rampsvm.estimators.predictor import Predictor
 from rampsvm.estimators.probability.calibration import Calibration
 from rampsvm.estimators.voting import pair_table
@@ -37,6 +38,11 @@ def export_onnx(model: Any, path: AnyPath) -> None:
         X = encoded(graph, contents.encoding)
     scores = graph.Add(_sums(graph, X, contents.predictor), contents.predictor.intercept)
     shaped, shape = _shaped(graph, scores, contents)
+    if len(contents.labels) < n_classes:  # a table's class that the SVM never saw
+        spread = np.eye(n_classes)[svm.classes_]
+        own = shaped if shape else graph.Mul(scores, [-1.0, 1.0])
+        shaped = graph.Add(graph.MatMul(own, spread), NEVER * (1 - spread.sum(axis=0)))
+        shape = (n_classes,)
 
     probabilities = None
     if svm.calibration_ is None:
