@@ -40,12 +40,13 @@ def gather_evidence(
     n_threads: int,
     clock: Clock,
     tick: Callable[[], None],
-) -> Floats:
-    """Out-of-fold margins by kind, row and class. Each view has folds of its own.
+) -> list[Floats | None]:
+    """For each view, out-of-fold margins by kind, row and class; None if time ran out.
 
-    Sharper views are added for as long as they classify clearly better. The smoothest is
-    finished whatever the clock says.
+    Each view has folds of its own. Sharper ones are added while they classify clearly better.
     """
+    if clock.out_of_time():
+        return [None] * len(VIEWS)
     n_classes = len(training.classes)
     multi_class = "ovo" if n_classes <= _MOST_CLASSES_IN_PAIRS else "ovr"
     plan = Plan(training=training, multi_class=multi_class, balanced=False, tol=_TOL)
@@ -56,11 +57,13 @@ def gather_evidence(
 
     def consult(task: tuple[View, int], workers: Workers) -> Floats | None:
         view, seed = task
+        if clock.out_of_time():
+            return None
         engines = Engines(
             kernel=Kernel("rbf", view.sharpness * scale),
             X=training.X,
             rows=training.row,
-            clock=replace(clock, deadline=np.inf) if view == VIEWS[-1] else clock,
+            clock=clock,
             n_threads=workers.count,
         )
         folds = deal_folds(training, n_folds, groups=groups, random_state=seed)
@@ -73,27 +76,28 @@ def gather_evidence(
     tasks = [(view, generator.randint(2**31)) for view in (*VIEWS, *_SHARPER)]
     usual, further = tasks[: len(VIEWS)], tasks[len(VIEWS) :]
     if clock.deadline < np.inf:
-        usual.reverse()  # the one that must finish goes first; otherwise the dearest does
+        usual.reverse()  # the likeliest to finish goes first; otherwise the dearest does
     with Workers(n_threads, clock.cancelled) as workers:
         found = workers.share_out(consult, usual, len(usual) if plan.gains_from_threads else 1)
         # From the smoothest to the sharpest.
         evidence = [found[usual.index(task)] for task in sorted(usual)]
         for task in further:
-            if evidence[-1] is None or not _last_is_best(evidence, training.labels):
+            if any(margins is None for margins in evidence) or not _last_is_best(
+                evidence, training.labels
+            ):
                 break
             evidence.append(consult(task, workers))
-    return np.concatenate([margins for margins in evidence if margins is not None])
+    return evidence
 
 
 def _margins(plan: Plan, folds: Sequence[Fold], engines: Engines, C: float) -> Floats | None:
     models = fit_folds(plan, folds, engines, Setting(C))
-    if not all(model.finished for model in models):
-        return None
-    n_classes = len(plan.training.classes)
-    pieces = [
-        class_margins(model.scores(), n_classes, plan.multi_class, np.arange(n_classes))
-        for model in models
-    ]
+    n_classes, pieces = len(plan.training.classes), []
+    for model in models:
+        if not model.finished or engines.clock.out_of_time():
+            return None
+        scores = model.scores()
+        pieces.append(class_margins(scores, n_classes, plan.multi_class, np.arange(n_classes)))
     rows = np.concatenate([fold.test for fold in folds])
     return np.concatenate(pieces, axis=1)[:, np.argsort(rows)]
 

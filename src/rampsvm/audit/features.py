@@ -6,31 +6,52 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
-from sklearn.utils import check_array
 
-from rampsvm.runtime.arrays import Floats, Matrix
+from rampsvm.estimators.inputs import check_features
+from rampsvm.estimators.svc import SVC
+from rampsvm.runtime.arrays import Floats, Matrix, is_sparse
+from rampsvm.runtime.clock import Clock
 
 _NARROW = 256  # a sparse matrix with no more columns than this is an ordinary table
 _MOST_DENSE_VALUES = 5e7
+_ALWAYS_RANKED = 1e6  # so few values are sorted in a moment
+_LEAST_SPREAD = 1 / 8  # of a column's range
 
 
-def comparable(X: Any) -> Matrix:
-    if sp.issparse(X):
-        X = sp.csr_matrix(check_array(X, accept_sparse="csr", dtype=np.float64, copy=True))
-        X.sum_duplicates()
+def as_numbers(X: Any, scale: bool) -> tuple[Matrix, dict[str, slice], bool]:
+    """A checked matrix, the features of each column, and whether they are still to be scaled."""
+    is_table = hasattr(X, "columns")
+    if scale and not is_sparse(X) and (is_table or _has_gaps_or_words(np.asarray(X))):
+        from rampsvm.tables.encoding import TableEncoding  # pandas is slow to import
+
+        encoding = TableEncoding.fit(X)
+        return encoding.transform(X), encoding.spans, False
+    numbers = check_features(SVC(), X, reset=True)
+    columns = np.arange(numbers.shape[1]) if not is_sparse(X) else np.unique(numbers.indices)
+    if is_sparse(X) and 0 < len(columns) < numbers.shape[1]:  # its width may be huge
+        parts = numbers.data, np.searchsorted(columns, numbers.indices), numbers.indptr
+        numbers = sp.csr_matrix(parts, shape=(numbers.shape[0], len(columns)))
+    names = list(map(str, X.columns)) if is_table else [f"column {k}" for k in columns]
+    return numbers, {name: slice(k, k + 1) for k, name in enumerate(names)}, scale
+
+
+def comparable(X: Matrix, clock: Clock) -> Matrix:
+    if is_sparse(X):
+        X = sp.csr_matrix(X, dtype=np.float64, copy=True)
         X.eliminate_zeros()
         size = X.shape[0] * X.shape[1]
         if X.nnz < size / 4 and (X.shape[1] > _NARROW or size > _MOST_DENSE_VALUES):
             return _like_text(X)
         X = X.toarray()
-    elif hasattr(X, "columns") or _has_gaps_or_words(X := np.asarray(X)):
-        from rampsvm.tables.encoding import encode_table
-
-        return encode_table(X)
-    columns = np.array(check_array(X, dtype=np.float64).T, order="C")
-    for column in columns:
-        column[:] = _tamed(column)
-    return np.ascontiguousarray(columns.T)
+    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0)
+    scaled = X - low
+    scaled /= np.where(high > low, high - low, 1.0)
+    for column in np.flatnonzero(((scaled > 0) & (scaled < 1)).any(axis=0)):
+        if X.size > _ALWAYS_RANKED and clock.out_of_time():
+            scaled[:, column] /= max(scaled[:, column].std(), _LEAST_SPREAD)
+        else:
+            scaled[:, column] = _tamed(X[:, column].astype(np.float64))
+    return scaled
 
 
 def _has_gaps_or_words(X: Any) -> bool:
@@ -43,12 +64,10 @@ def _tamed(column: Floats) -> Floats:
     Neither is scaled up where the column is nearly constant, as a picture's corner is.
     """
     values, places, counts = np.unique(column, return_inverse=True, return_counts=True)
-    if len(values) <= 2:
-        return places.astype(np.float64)
     shares = counts / len(column)
     values = (values - values[0]) / (values[-1] - values[0])
     values -= shares @ values
-    spread = max(float(np.sqrt(shares @ values**2)), 1 / 8)
+    spread = max(float(np.sqrt(shares @ values**2)), _LEAST_SPREAD)
     ranks = np.cumsum(shares) - shares / 2
     return (np.sqrt(3) * ranks + values / spread / 2)[places]  # type: ignore[no-any-return]
 

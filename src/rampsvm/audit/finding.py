@@ -1,27 +1,35 @@
 """From features and labels to the rows worth checking."""
 
+import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, validate_params
 
 from rampsvm.audit.evidence import VIEWS, gather_evidence
-from rampsvm.audit.features import comparable
+from rampsvm.audit.features import as_numbers, comparable
+from rampsvm.audit.giveaways import LabelCopyWarning, find_giveaways, without_copies
 from rampsvm.audit.issues import LabelIssues
 from rampsvm.audit.noise import weigh_labels
+from rampsvm.audit.sketch import part_of, sketch_labels
 from rampsvm.estimators.folds.splitting import check_groups
+from rampsvm.estimators.inputs import check_labels
 from rampsvm.estimators.svc import SVC
+from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import single_threaded_blas, thread_count
 
 MOST_CLASSES = 200
+_SHARE_FOR_REASONS, _LEAST_FOR_REASONS = 0.1, 0.1  # of max_time, and in seconds
 
 
 @validate_params(  # type: ignore[untyped-decorator]
     {
         "scale": ["boolean"],
+        "drop_copies": ["boolean"],
         "max_time": [Interval(Real, 0, None, closed="both"), None],
         **{name: SVC._parameter_constraints[name] for name in ("n_jobs", "random_state")},
     },
@@ -33,6 +41,7 @@ def find_label_issues(
     *,
     groups: Any = None,
     scale: bool = True,
+    drop_copies: bool = True,
     max_time: float | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -50,8 +59,11 @@ def find_label_issues(
         Rows of one group, such as one patient's, are never used to judge each other.
     scale : bool, default=True
         False takes a numeric `X` as it is, for features whose distances are already right.
+    drop_copies : bool, default=True
+        Leave out columns that repeat `y`, which would hide every error, with a `LabelCopyWarning`.
     max_time : float or None, default=None
-        Seconds after which no more models are consulted. The first always is.
+        Seconds to take. If they do not suffice, fewer or rougher models judge the rows, or a
+        sample of them (see `LabelIssues.checked`), and a `ConvergenceWarning` says so.
     n_jobs : int or None, default=None
         Threads; None uses the cores available. It never changes the result.
     verbose : bool, default=False
@@ -62,25 +74,46 @@ def find_label_issues(
     clock = Clock.starting_now(max_time)
     indexes = [getattr(table, "index", None) for table in (X, y)]
     index = next((i for i in indexes if i is not None and not callable(i)), None)
-    training = SVC()._training_set(comparable(X) if scale else X, y, None)
-    if len(training.classes) > MOST_CLASSES:
+    X, spans, scale = as_numbers(X, scale)
+    classes, labels = check_labels(y, X.shape[0])
+    if len(classes) > MOST_CLASSES:
         raise ValueError(
-            f"y has {len(training.classes):,} classes; labels can be checked for at most "
-            f"{MOST_CLASSES}."
+            f"y has {len(classes):,} classes; labels can be checked for at most {MOST_CLASSES}."
         )
-    group_codes = check_groups(groups, len(training.labels))
+    group_codes = check_groups(groups, len(labels))
+    X, notes = without_copies(X, find_giveaways(X, labels, spans) if drop_copies else [])
+    for note in notes:
+        warnings.warn(note, LabelCopyWarning, stacklevel=3)
+    X = comparable(X, part_of(clock, 0.3)) if scale else X
+    training = TrainingSet(X, classes, labels, np.ones(len(labels)), None)
+
     with progress_bar(verbose, "Checking labels", len(VIEWS), 1.0) as bar, single_threaded_blas():
-        evidence = gather_evidence(
-            training,
-            groups=group_codes,
-            random_state=random_state,
-            n_threads=thread_count(n_jobs),
-            clock=clock,
-            tick=bar.finish_one if bar else lambda: None,
-        )
+        sketch = None if max_time is None else sketch_labels(training, group_codes, clock)
         # Sums in the canonical order make the result independent of the caller's.
-        order = training.members
-        verdict = weigh_labels(evidence[:, order], training.labels[order])
-    return LabelIssues(
-        training, verdict._replace(chances=verdict.chances[np.argsort(order)]), index
+        rows, views = training.members if sketch is None else sketch.rows, []
+        if len(rows) == len(labels):
+            views = gather_evidence(
+                training,
+                groups=group_codes,
+                random_state=random_state,
+                n_threads=thread_count(n_jobs),
+                clock=clock if sketch is None else sketch.time_for_more,
+                tick=bar.finish_one if bar else lambda: None,
+            )
+        finished = [margins[:, rows] for margins in views if margins is not None]
+        cut_short = len(finished) < max(len(views), 1)
+        if sketch is not None and not finished:
+            verdict = sketch.verdict
+        else:
+            stopgap = [sketch.evidence] if sketch is not None and cut_short else []
+            verdict = weigh_labels(np.concatenate(finished + stopgap), labels[rows], clock)
+
+    if cut_short:
+        sample = f" It checked {len(rows):,} of {len(labels):,} rows." * (len(rows) < len(labels))
+        outcome = "it may have missed some" if verdict.judged.any() else "no label could be judged"
+        message = f"Time ran out in the search for wrong labels, so {outcome}.{sample}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    for_reasons = (
+        None if max_time is None else max(_SHARE_FOR_REASONS * max_time, _LEAST_FOR_REASONS)
     )
+    return LabelIssues(training, rows, verdict, index, for_reasons)

@@ -1,6 +1,7 @@
 """The findings, in the user's terms."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rampsvm.audit.noise import Verdict
 from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.cached import cached_property
+from rampsvm.runtime.clock import Clock
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +22,9 @@ _CLEAR_SHARE = 0.6  # of the chance of being wrong, that one other class must ha
 _N_SIMILAR = 10
 _MOST_NAMED = 3
 _LITTLE = "Little speaks against its label."
+_UNCHECKED = "Time ran out before its label was checked."
+# The search for neighbours looks at the clock after so many products; ranking a row costs some too.
+_PRODUCTS_AT_ONCE, _COST_OF_A_ROW = 10**9, 100
 _LEAST_EXPLAINED = 1000  # so many of the top rows have their neighbours looked up in a frame
 
 
@@ -30,6 +35,7 @@ class LabelIssues:
     ----------
     scores : the estimated chance that the label is wrong.
     flagged : whether the row is worth checking.
+    checked : False for the rows that `max_time` left no time for; their score is 0.
     given : the label as given.
     suggested : a flagged row's likely label or "unsure"; the given label for the others.
     has_suggestion : False where `suggested` is "unsure".
@@ -37,14 +43,26 @@ class LabelIssues:
     noise_rates : by true class, the estimated share of its rows that got each label.
     """
 
-    def __init__(self, training: TrainingSet, verdict: Verdict, index: Any) -> None:
+    def __init__(
+        self,
+        training: TrainingSet,
+        rows: Indices,
+        verdict: Verdict,
+        index: Any = None,
+        time_for_reasons: float | None = None,
+    ) -> None:
+        """`verdict` is on `rows`."""
+        self._time_for_reasons = time_for_reasons
         self._labels, self._judged, self._index = training.labels, verdict.judged, index
         self._point = training.point_of_rows()
         self._X = training.X
         self.classes, self.noise_rates = training.classes, verdict.noise_rates
         self.given = self.classes[self._labels]
-        others = np.where(np.arange(len(self.classes)) == self._labels[:, None], 0, verdict.chances)
-        self._rival = np.where(others > 0, others, -1.0).argmax(axis=1)
+        self.checked: Mask = np.bincount(rows, minlength=len(self._labels)) > 0
+        others = np.zeros((len(self._labels), len(self.classes)))
+        others[rows] = verdict.chances
+        others[rows, self._labels[rows]] = 0
+        self._rival = others.argmax(axis=1)
         self.scores: Floats = np.minimum(others.sum(axis=1), 1.0)
         self.flagged: Mask = (self.scores >= _FLAG_FROM) & self._judged[self._labels]
         self.has_suggestion = ~self.flagged | (others.max(axis=1) >= _CLEAR_SHARE * self.scores)
@@ -57,8 +75,9 @@ class LabelIssues:
         return len(self.scores)
 
     def __repr__(self) -> str:
+        unchecked = "" if self.checked.all() else f", {np.sum(~self.checked):,} not checked"
         return (
-            f"<LabelIssues: {self.flagged.sum():,} of {len(self):,} rows flagged; "
+            f"<LabelIssues: {self.flagged.sum():,} of {len(self):,} rows flagged{unchecked}; "
             "see to_frame() and summary()>"
         )
 
@@ -73,7 +92,7 @@ class LabelIssues:
 
         rows = self.ranking
         explained = max(int(self.flagged.sum()), _LEAST_EXPLAINED)
-        rest = [self._conflict(row, self._index) or _LITTLE for row in rows[explained:]]
+        rest = [self._reason(row, None, self._index) for row in rows[explained:]]
         columns = {
             "label": self.given[rows],
             "score": self.scores[rows],
@@ -111,10 +130,16 @@ class LabelIssues:
         """Other rows are cited as `names[position]`, by default from the input's index."""
         names = self._index if names is None else names
         nearest = self._nearest(np.asarray(rows, dtype=np.intp))
-        return [
-            self._conflict(row, names) or self._unjudged(row) or self._likeness(row, near, names)
-            for row, near in zip(rows, nearest, strict=True)
-        ]
+        return [self._reason(row, near, names) for row, near in zip_longest(rows, nearest)]
+
+    def _reason(self, row: int, near: Indices | None, names: Any) -> str:
+        if plain := self._conflict(row, names) or self._unjudged(row):
+            return plain
+        if near is not None:
+            return self._likeness(row, near, names)
+        if self.flagged[row]:
+            return f"Models that never saw its label take it for {self.classes[self._rival[row]]}."
+        return _LITTLE
 
     @cached_property
     def _search(self) -> NearestNeighbors:
@@ -122,9 +147,15 @@ class LabelIssues:
         return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(self._X)
 
     def _nearest(self, rows: Indices) -> list[Indices]:
-        """The most similar other rows, the nearest first."""
-        found = self._search.kneighbors(self._X[rows], return_distance=False) if len(rows) else []
-        return [near[near != row][:_N_SIMILAR] for row, near in zip(rows, found, strict=True)]
+        """The most similar other rows, the nearest first, for as many of `rows` as time allows."""
+        clock = Clock.starting_now(self._time_for_reasons)
+        affordable = _PRODUCTS_AT_ONCE // (self._X.size + _COST_OF_A_ROW * len(self)) + 1
+        step = len(rows) if self._time_for_reasons is None else affordable
+        found: list[Indices] = []
+        while len(found) < len(rows) and not (found and clock.out_of_time()):
+            queries = self._X[rows[len(found) : len(found) + step]]
+            found.extend(self._search.kneighbors(queries, return_distance=False))
+        return [near[near != row][:_N_SIMILAR] for row, near in zip(rows, found, strict=False)]
 
     @cached_property
     def _copies(self) -> dict[int, dict[int, Indices]]:
@@ -149,6 +180,8 @@ class LabelIssues:
         return f"Conflicting duplicates: {who} {self._have(others, names)}."
 
     def _unjudged(self, row: int) -> str:
+        if not self.checked[row]:
+            return _UNCHECKED
         if self._judged[self._labels[row]]:
             return ""
         return "Its class is too rare, or too mixed with others, to be judged."

@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 
 from rampsvm.estimators.probability.softmax import fit_softmax, softmax
 from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.runtime.clock import Clock
 
 # The share of one label among two is fitted as a sigmoid between two floors, over this grid.
 _FLOORS = np.array([0.02, 0.2, 0.5, 1, 2, 3.5, 5.5, 8, 11, 15, 20, 27, 36]) / 100
@@ -42,7 +43,7 @@ class Verdict(NamedTuple):
     judged: Mask  # by class
 
 
-def weigh_labels(evidence: Floats, labels: Indices) -> Verdict:
+def weigh_labels(evidence: Floats, labels: Indices, clock: Clock) -> Verdict:
     """`evidence` is by kind, row and class, and must not depend on the row's own label."""
     n_classes = evidence.shape[2]
     slopes, biases = fit_softmax(evidence, labels, np.ones(len(labels)))
@@ -51,7 +52,8 @@ def weigh_labels(evidence: Floats, labels: Indices) -> Verdict:
     judged = _is_recognised(labels, logits.argmax(axis=1), n_classes)
 
     depths = _stretched(_parted(logits), evidence)
-    odds = _odds_of_mistakes(_floor_likelihoods(depths, labels) * _caution(sizes), n_classes)
+    likelihoods = _floor_likelihoods(depths, labels, clock)
+    odds = _odds_of_mistakes(likelihoods * _caution(sizes), n_classes)
     # A class that the models never find would be explained away as the others' floor.
     odds *= np.where(judged, 1.0, np.minimum(_BENEFIT_OF_DOUBT * sizes / (sizes @ odds), 1.0))
     odds += np.eye(n_classes)
@@ -115,8 +117,11 @@ def _log_chances() -> Any:
     return np.log(np.concatenate([first, 1 - first]).reshape(2 * len(_DEPTHS), -1))
 
 
-def _floor_likelihoods(logits: Floats, labels: Indices) -> Floats:
-    """By pair of classes, the floor in the first and the floor in the second, up to a factor."""
+def _floor_likelihoods(logits: Floats, labels: Indices, clock: Clock) -> Floats:
+    """By pair of classes, the floor in the first and the floor in the second, up to a factor.
+
+    Pairs for which no time is left stay flat, and so get the floor that the others have in common.
+    """
     n_classes, n_depths = logits.shape[1], len(_DEPTHS)
     own, best = logits[np.arange(len(labels)), labels], logits.argmax(axis=1)
     edges = (_DEPTHS[1:] + _DEPTHS[:-1]) / 2
@@ -128,13 +133,16 @@ def _floor_likelihoods(logits: Floats, labels: Indices) -> Floats:
     first, second = np.triu_indices(n_classes, 1)
     pairs = np.hstack([counts[first, second], counts[second, first, ::-1]])
     pairs *= _MOST_WITNESSES / np.maximum(pairs.sum(axis=1, keepdims=True), _MOST_WITNESSES)
-    likelihoods = []
-    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-        logs = pairs[start : start + _PAIRS_AT_ONCE].astype(np.float32) @ _log_chances()
+    likelihoods = np.ones((len(pairs), len(_FLOORS), len(_FLOORS)))
+    order = np.random.default_rng(0).permutation(len(pairs))  # any first few are typical
+    for some in np.split(order, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE)):
+        logs = pairs[some].astype(np.float32) @ _log_chances()
         logs -= logs.max(axis=1, keepdims=True)
         by_curve = np.exp(np.maximum(logs, -80, out=logs), out=logs)
-        likelihoods.append(by_curve.reshape(len(logs), len(_FLOORS), len(_FLOORS), -1).sum(axis=3))
-    return np.concatenate(likelihoods, dtype=np.float64)
+        likelihoods[some] = by_curve.reshape(len(logs), len(_FLOORS), len(_FLOORS), -1).sum(axis=3)
+        if clock.out_of_time():
+            break
+    return likelihoods
 
 
 def _caution(sizes: Indices) -> Floats:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from rampsvm.audit.giveaways import (
+    Giveaway,
+    find_giveaways,
+    names_of,
+    promising_columns,
+    without_copies,
+)
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.runtime.arrays import Floats, Matrix
 from rampsvm.tables.answers import Answers
@@ -20,7 +28,7 @@ from rampsvm.tables.assessment import Assessment, learn
 from rampsvm.tables.copies import copied_from, units_of
 from rampsvm.tables.encoding import Encoding, SparseEncoding, Unfamiliar
 from rampsvm.tables.examples import Examples, Roles, as_table
-from rampsvm.tables.insight import Insight, giveaways, promising_columns
+from rampsvm.tables.insight import Insight
 from rampsvm.tables.labels import cost_matrix
 from rampsvm.tables.metrics import METRICS, Judge
 from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
@@ -186,11 +194,11 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             notes = data.notes
             costs = cost_matrix(self.costs, data.classes) if self.costs else None
             tested = None if test is None else _test_rows(test, data)
-            columns = promising_columns(data.examples, data.encoding.spans)
-            if len(data.encoding.spans) > 1 and (leaks := giveaways(data.examples, columns)):
+            columns = promising_columns(data.examples.X, data.examples.given, data.encoding.spans)
+            if leaks := find_giveaways(data.examples.X, data.examples.given, data.encoding.spans):
                 notes.append(
-                    f"Warning: {quoted(leaks, 5)} alone gives the label away. If it is not known "
-                    "when you predict, drop it."
+                    f"Warning: {quoted(names_of(leaks), 5)} alone gives the label away. If it is "
+                    "not known when you predict, drop it."
                 )
 
             share = budget.share(0.75 if self.audit else 0.95)
@@ -198,7 +206,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             notes += run.caveats()
             assessment = run.assess(self._metric, costs)
             announce("looking for wrong labels")
-            suspects = self._suspects(data, budget.share(0.85), top) if self.audit else None
+            suspects = self._suspects(data, leaks, budget.share(0.85), top) if self.audit else None
             announce("weighing the columns")
             insight = Insight.of(data, run.tuning, run.trials, columns, budget)
 
@@ -222,7 +230,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         with stages(self.verbose) as announce:
             announce("looking for wrong labels")
             data = self._prepare(X, y, None, None, review)
-            return self._suspects(data, budget, top), data
+            leaks = find_giveaways(data.examples.X, data.examples.given, data.encoding.spans)
+            return self._suspects(data, leaks, budget, top), data
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row or, with costs, that of the least expected cost."""
@@ -351,16 +360,18 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         wide = examples.X.shape[1] > (1000 if sp.issparse(examples.X) else max(1000, len(examples)))
         return "linear" if wide and self.gamma is None else "rbf"
 
-    def _suspects(self, data: Prepared, budget: Budget, top: int | None) -> pd.DataFrame:
+    def _suspects(
+        self, data: Prepared, leaks: list[Giveaway], budget: Budget, top: int | None
+    ) -> pd.DataFrame:
         options = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
         options["verbose"] = shows_bars(self.verbose)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            suspects = list_suspects(data, top=top, max_time=budget.max_time, **options)
-        if not budget.left:
-            data.notes.append(
-                "Time ran out in the search for wrong labels, so it may have missed some."
-            )
+        options["drop_copies"] = False  # done here, where the table's columns are known
+        X, notes = without_copies(data.examples.X, leaks)
+        checked = replace(data, examples=replace(data.examples, X=X))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            suspects = list_suspects(checked, top=top, max_time=budget.max_time, **options)
+        data.notes.extend([*notes, *(str(warning.message) for warning in caught)])
         return suspects
 
     def _named(self, X: Any) -> Any:

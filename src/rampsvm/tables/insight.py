@@ -1,14 +1,11 @@
 """What a report shows of a fit beyond its score: margins, the columns that matter, and a map."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_selection import f_classif
-from sklearn.tree import DecisionTreeClassifier
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.tables.answers import probabilities_of
@@ -18,7 +15,6 @@ from rampsvm.tables.metrics import Judge
 from rampsvm.tables.preparation import Prepared
 from rampsvm.tables.search import Budget, Tuning, sample_by_class
 
-_MOST_COLUMNS = 40  # that are tried one by one
 _SHUFFLED_ROWS = 1500
 
 
@@ -66,38 +62,6 @@ class Insight:
             point_classes=sample.given,
             point_rows=data.index[sample.positions].tolist(),
         )
-
-
-def promising_columns(examples: Examples, spans: dict[str, slice]) -> dict[str, slice]:
-    """All the columns of a narrow table; of a wide one, those whose means differ most by class."""
-    if len(spans) <= _MOST_COLUMNS:
-        return spans
-    sample = examples[sample_by_class(examples.given, 5000, 0)]
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # constant features
-        separation = np.nan_to_num(np.abs(f_classif(sample.X, sample.given)[0]))
-    best = np.maximum.reduceat(separation, [span.start for span in spans.values()])
-    names = list(spans)
-    return {names[i]: spans[names[i]] for i in np.argsort(-best, kind="stable")[:_MOST_COLUMNS]}
-
-
-def giveaways(examples: Examples, columns: dict[str, slice]) -> list[str]:
-    """The columns from which alone a small tree gets nearly every unseen row of every class."""
-    sample = examples[sample_by_class(examples.given, 4000, 0)]
-    order = np.argsort(sample.given, kind="stable")
-    learn, test = order[::2], order[1::2]
-    sizes = np.bincount(sample.given[test])
-    if np.count_nonzero(sizes >= 10) < 2:
-        return []
-    found = []
-    for name, span in columns.items():
-        X = sample.X[:, span]
-        tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(sizes) + 64, random_state=0)
-        right = tree.fit(X[learn], sample.given[learn]).predict(X[test]) == sample.given[test]
-        recall = np.bincount(sample.given[test], right)[sizes >= 10] / sizes[sizes >= 10]
-        if recall.mean() >= 0.98:
-            found.append(name)
-    return found
 
 
 def _margins(trial: Trial, rows: Examples) -> Floats:

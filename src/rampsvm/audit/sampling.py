@@ -1,0 +1,19 @@
+"""A bounded sample of the rows that does not depend on their order."""
+
+import numpy as np
+
+from rampsvm.runtime.arrays import Indices
+
+_LEAST_OF_A_CLASS = 20
+
+
+def stratified_sample(order: Indices, labels: Indices, size: int) -> Indices:
+    """About `size` rows, evenly spaced along `order` within each class, and some of every class."""
+    if len(order) <= size:
+        return order
+    sizes = np.bincount(labels)
+    shares = np.maximum(size / len(order), _LEAST_OF_A_CLASS / np.maximum(sizes, 1))[labels[order]]
+    place = np.empty(len(order))
+    by_class = np.argsort(labels[order], kind="stable")
+    place[by_class] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return order[np.floor(place * shares) > np.floor((place - 1) * shares)]
