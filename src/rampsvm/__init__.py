@@ -30,6 +30,7 @@ _HOMES = {
     "UnfamiliarDataWarning": "tables.classifier",
     "BudgetError": "solvers.budget",
     "LabelIssues": "audit",
+    "LabelCopyWarning": "audit",
     "load": "io.model_file",
 }
 __all__ = list(_HOMES)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from rampsvm.tables.cells import fold, read_days, read_numbers, written_number
-from rampsvm.tables.encoding import SparseEncoding, TableEncoding, Unfamiliar, encode_table
+from rampsvm.tables.encoding import SparseEncoding, TableEncoding, Unfamiliar
 from rampsvm.tables.labels import class_codes, find_classes
 from rampsvm.tables.names import find_column
 
@@ -82,7 +82,7 @@ def test_plain_table_matches_scikit_learn():
             OneHotEncoder().fit_transform(frame[["c"]]).toarray(),
         ]
     )
-    np.testing.assert_allclose(encode_table(frame), expected, atol=1e-12)
+    np.testing.assert_allclose(TableEncoding.fit(frame).transform(frame), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,8 @@ def test_many_values_do_not_blow_up_and_row_order_does_not_matter():
 
 
 def test_one_huge_value_does_not_flatten_its_column():
-    assert encode_table(pd.DataFrame({"x": [1e9, *NOISE]}))[1:].std() > 0.3
+    table = pd.DataFrame({"x": [1e9, *NOISE]})
+    assert TableEncoding.fit(table).transform(table)[1:].std() > 0.3
 
 
 def test_unfamiliar_values_are_counted_and_case_changes_nothing():

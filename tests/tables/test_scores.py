@@ -42,6 +42,10 @@ def test_copies_do_not_narrow_the_interval():
     assert (many.low, many.high) == pytest.approx((once.low, once.high), abs=0.005)
 
 
+def test_copies_do_not_make_a_measurement_give_the_label_away():
+    assert TableClassifier(**BY_HAND).fit(pd.concat([measured(100)] * 8)).notes_ == ()
+
+
 def test_independent_errors_within_groups_keep_the_interval_narrow():
     truth = (np.random.default_rng(0).random(4000) < 0.8).astype(int)
     judge = Judge(

@@ -18,7 +18,8 @@ from scipy.special import stdtrit
 from scipy.stats import rankdata
 
 from rampsvm.audit.sampling import stratified_sample
-from rampsvm.kernels.distinct import canonical_order
+from rampsvm.estimators.folds.copies import observation_of_rows
+from rampsvm.estimators.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix, is_sparse
 from rampsvm.runtime.jit import compiled
 from rampsvm.tables.wording import quoted
@@ -26,6 +27,7 @@ from rampsvm.tables.wording import quoted
 _MOST_ROWS, _MOST_COLUMNS = 5000, 40
 _LEAST_ROWS = 40  # with fewer, some column may sort the classes by luck
 _CUT_PRICE = 2.5  # a rule gets one more cut only if that wins it more rows than this
+_SPARE_CUTS = 64  # enough for a category's levels; with more, a rule only recognises subjects
 _MOST_NOISE = 0.2  # the share of wrong labels that is allowed for: 15%, and room for chance
 _NAMED_CLASSES = 0.9  # among many classes, chance will spoil a few
 _LEAST_RECALL = 0.1  # 15% of wrong labels leave a class of 2% this share of the rows labelled so
@@ -59,9 +61,8 @@ def promising_columns(X: Matrix, labels: Indices, spans: dict[str, slice]) -> di
 
 def find_giveaways(X: Matrix, labels: Indices, spans: dict[str, slice]) -> list[Giveaway]:
     """`spans` are the features of each column. A table's only column gives nothing away."""
-    if len(spans) < 2 or len(labels) < _LEAST_ROWS:
+    if len(spans) < 2 or len(rows := _sample(X, labels)) < _LEAST_ROWS:
         return []
-    rows = _sample(X, labels)
     sample, given = X[rows], labels[rows]
     found: list[Giveaway] = []
     for columns, reading in _candidates(sample, given, spans):
@@ -69,8 +70,12 @@ def find_giveaways(X: Matrix, labels: Indices, spans: dict[str, slice]) -> list[
         filled = np.flatnonzero(~reading.blanks(values, given))
         values, theirs = values[filled], given[filled]
         ruled = _rule(values, theirs)
-        if _names_the_classes(ruled, theirs) and _misses_are_noise(
-            ruled, theirs, values, sample[filled]
+        n_cuts = np.count_nonzero(np.diff(ruled[np.argsort(values)]))
+        is_simple = n_cuts <= 2 * labels.max() + _SPARE_CUTS
+        if (
+            is_simple
+            and _names_the_classes(ruled, theirs)
+            and _misses_are_noise(ruled, theirs, values, sample[filled])
         ):
             is_copy = reading.copies(X, labels)
             found.append(Giveaway(columns, float(np.mean(ruled == theirs)), is_copy))
@@ -253,8 +258,12 @@ def _misses_lean(ruled: Indices, labels: Indices, guides: Mask, X: Floats) -> bo
 
 
 def _sample(X: Matrix, labels: Indices) -> Indices:
-    order = canonical_order(X, np.arange(len(labels)), labels)[0]
-    return stratified_sample(order, labels, _MOST_ROWS)
+    """Without copies, which would let any measurement's value stand for its row's label."""
+    ones = np.ones(labels.max() + 1)
+    training = TrainingSet(X, np.arange(len(ones)), labels, np.ones(len(labels)), ones)
+    order = training.members
+    keys = observation_of_rows(training)[order] * len(ones) + labels[order]
+    return stratified_sample(order[np.diff(keys, prepend=-1) != 0], labels, _MOST_ROWS)
 
 
 def _strength(X: Matrix, labels: Indices) -> Floats:

@@ -135,7 +135,7 @@ def score_json(assessment: Assessment | None) -> dict[str, Any] | None:
 
 def suspect_lines(suspects: pd.DataFrame, asked: int | None) -> list[str]:
     if suspects.empty:
-        return ["No label looks wrong; --top 20 would list the likeliest all the same."]
+        return [f"{phrases.no_suspects(suspects)}; --top 20 would list the likeliest all the same."]
     top = suspects.head(_TOP_SUSPECTS).rename_axis("row").reset_index()
     names = ["row", *["id"] * bool((top["id"].astype(str) != "").any()), "given", "suggested"]
     lines = aligned([names, *top[names].map(lambda cell: shortened(cell, 20)).to_numpy().tolist()])

@@ -48,7 +48,11 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "shortened": shortened}
+    environment.filters |= {
+        "counted": counted,
+        "shortened": shortened,
+        "no_suspects": phrases.no_suspects,
+    }
     return environment.get_template("page.html").render(
         version=__version__,
         title=title,

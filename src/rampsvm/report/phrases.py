@@ -2,6 +2,8 @@
 
 import math
 
+import pandas as pd
+
 from rampsvm.tables.assessment import Assessment
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.encoding import Encoding, SparseEncoding
@@ -29,6 +31,10 @@ def column_readings(encoding: Encoding, roles: Roles) -> list[tuple[str, str, st
     if roles.group:
         readings[roles.group] = "group", ""
     return [(name, *readings[name]) for name in roles.columns if name in readings]
+
+
+def no_suspects(suspects: pd.DataFrame) -> str:
+    return "No label looks wrong" if suspects.attrs["judged"] else "No label could be judged"
 
 
 def score_title(assessment: Assessment) -> str:

@@ -232,8 +232,3 @@ def _select(X: Matrix, kept: Indices) -> Matrix:
 
 
 Encoding: TypeAlias = TableEncoding | SparseEncoding
-
-
-def encode_table(X: Any) -> Matrix:
-    """The standardised features of a frame of mixed columns, one row for each of its rows."""
-    return TableEncoding.fit(X).transform(X)

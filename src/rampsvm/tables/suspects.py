@@ -31,4 +31,6 @@ def list_suspects(prepared: Prepared, *, top: int | None = None, **options: Any)
         "reason": issues.reasons(ranked, prepared.index[examples.positions]),
         "check": prepared.fingerprints.checks(positions),
     }
-    return pd.DataFrame(columns, index=prepared.index[positions])
+    suspects = pd.DataFrame(columns, index=prepared.index[positions])
+    suspects.attrs["judged"] = bool(issues.summary()["judged"].any())
+    return suspects
