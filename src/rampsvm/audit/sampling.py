@@ -11,7 +11,7 @@ def stratified_sample(order: Indices, labels: Indices, size: int) -> Indices:
     """About `size` rows, evenly spaced along `order` within each class, and some of every class."""
     if len(order) <= size:
         return order
-    sizes = np.bincount(labels)
+    sizes = np.bincount(labels[order])
     shares = np.maximum(size / len(order), _LEAST_OF_A_CLASS / np.maximum(sizes, 1))[labels[order]]
     place = np.empty(len(order))
     by_class = np.argsort(labels[order], kind="stable")
