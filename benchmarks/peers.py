@@ -11,8 +11,8 @@ from sklearn.svm import SVC as SklearnSVC
 from sklearnex.svm import SVC as IntelexSVC
 
 from benchmarks.common import timed
-from rampsvm.estimators.predictor import Predictor
 from rampsvm.kernels.kernel import Kernel
+from rampsvm.models.decision import DecisionFunction
 
 BATCH = 5000  # rows to predict
 
@@ -85,7 +85,7 @@ def hinge_objective(model, X, y, options):
     dual_coef = np.asarray(dual_coef.toarray() if sp.issparse(dual_coef) else dual_coef, float)
     support, intercept = np.asarray(model.support_, int), np.asarray(model.intercept_, float)
     n_classes = y.max() + 1
-    scores = Predictor(
+    scores = DecisionFunction(
         kernel=Kernel(options["kernel"], options["gamma"], 3, options["coef0"]),
         multi_class="ovo",
         n_support=np.bincount(y[support], minlength=n_classes),

@@ -9,7 +9,7 @@ import time
 
 from benchmarks.common import prepared, print_header, print_row
 from rampsvm import MaxMarginClassifier, NotSeparableError, solve_global
-from rampsvm.solvers.budget import BudgetError
+from rampsvm.searches.budget import BudgetError
 from tests.shared_data import data_path
 
 

@@ -15,8 +15,8 @@ from distributed import Client, LocalCluster, wait
 
 from benchmarks.common import prepared, print_header, print_row, timed
 from rampsvm import SVC, RampSVC
-from rampsvm.solvers.distributed.crew import Crew
-from rampsvm.solvers.linear import block
+from rampsvm.cluster.pool import WorkerPool
+from rampsvm.solvers.linear import passes
 
 PARTITION_BYTES = 50e6
 
@@ -62,18 +62,18 @@ def data_that_fits():
 @contextmanager
 def traffic():
     """Record the bytes, to and from both workers, of each exchange, and whether it was a pass."""
-    exchanges, broadcast = [], Crew._broadcast
+    exchanges, broadcast = [], WorkerPool._broadcast
 
     def measured(self, function, *arguments):
         replies = broadcast(self, function, *arguments)
-        orders = [pickle.loads(text) for _, text in arguments[0]] if arguments else []
-        is_pass = any(order.work is block.score for order in orders)
-        is_pass &= not any(order.work.__name__ == "_take_back" for order in orders)
+        tasks = [pickle.loads(text) for _, text in arguments[0]] if arguments else []
+        is_pass = any(task.work is passes.score for task in tasks)
+        is_pass &= not any(task.work.__name__ == "_take_back" for task in tasks)
         size = len(replies) * len(pickle.dumps(arguments)) + len(pickle.dumps(replies))
         exchanges.append((size, is_pass))
         return replies
 
-    with patch.object(Crew, "_broadcast", measured):
+    with patch.object(WorkerPool, "_broadcast", measured):
         yield exchanges
 
 

@@ -10,9 +10,10 @@ from shared_data import load_set
 from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import average_precision_score, f1_score
 
-from rampsvm import SVC, find_label_issues
+from rampsvm import find_label_issues
 from rampsvm.audit import LabelIssues, evidence
 from rampsvm.audit.noise import Verdict, weigh_labels
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.clock import Clock
 
 # Classes far apart along one axis are warned of when no label is wrong.
@@ -165,7 +166,7 @@ def test_a_reason_counts_the_true_neighbours():
 
 
 def test_a_row_between_two_other_classes_is_unsure():
-    training = SVC()._training_set(np.eye(3), list("abc"), None)
+    training = TrainingSet.checked(np.eye(3), list("abc"), None)
     chances = np.array([[0.1, 0.5, 0.4], [0.1, 0.1, 0.8], [0.1, 0.1, 0.8]])
     issues = LabelIssues(training, np.arange(3), Verdict(chances, np.eye(3), np.ones(3, bool)))
     assert issues.suggested.tolist() == ["unsure", "c", "c"]

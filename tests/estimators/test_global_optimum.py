@@ -9,7 +9,13 @@ from ramp_oracles import global_minimum, linear_hinge, noisy_blobs, ramp_objecti
 from shared_data import data_path
 
 from rampsvm import RampSVC, solve_global
-from rampsvm.solvers.mixed_integer import Point, Problem, branch_and_bound, pairing_bound
+from rampsvm.runtime.clock import Clock
+from rampsvm.searches.mixed_integer import (
+    LinearFunction,
+    RampProblem,
+    branch_and_bound,
+    pairing_bound,
+)
 
 pytest.importorskip("pyscipopt")
 
@@ -35,9 +41,12 @@ def test_matches_enumeration(seed):
     )
 
     # The proof must not depend on a good start.
-    problem, start = Problem(X, y, cost, mu), Point(np.ones(X.shape[1]), 0.0)
+    problem, start = RampProblem(X, y, cost, mu), LinearFunction(np.ones(X.shape[1]), 0.0)
     point, bound = branch_and_bound(
-        problem, start, lambda c: Point(*linear_hinge(X[c > 0], y[c > 0], c[c > 0])[:2]), np.inf
+        problem,
+        start,
+        lambda c: LinearFunction(*linear_hinge(X[c > 0], y[c > 0], c[c > 0])[:2]),
+        Clock(),
     )
     assert 0 < pairing_bound(problem, least) <= least
     assert least * (1 - 1e-5) <= bound <= least * (1 + 1e-7)

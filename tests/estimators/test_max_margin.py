@@ -14,8 +14,8 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rampsvm import SVC, MaxMarginClassifier, NotSeparableError
-from rampsvm.solvers import hard_margin, linear_margin, nearest_points
-from rampsvm.solvers.seam import Solver
+from rampsvm.searches import hard_margin, linear_margin, nearest_points
+from rampsvm.solvers.solver import Solver
 
 KERNELS = {
     "linear": {},

@@ -20,11 +20,11 @@ from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
 from rampsvm import SVC, MaxMarginClassifier, RampSVC, RampSVCCV, TableClassifier, load, save
+from rampsvm.encoding.cells import fold
+from rampsvm.encoding.columns import CategoryColumn
 from rampsvm.io.export import export_libsvm, export_onnx
 from rampsvm.io.export.graph import Graph
 from rampsvm.io.export.onnx_columns import encoded
-from rampsvm.tables.cells import fold
-from rampsvm.tables.columns import CategoryColumn
 
 pytestmark = pytest.mark.filterwarnings("ignore::rampsvm.tables.classifier.UnfamiliarDataWarning")
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="needs libsvm-tools")

@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 from rampsvm import SVC, RampSVC, RampSVCCV, load, save
-from rampsvm.io.model_file import schema
+from rampsvm.io.model_file.document import record_types
 
 FINDINGS = {"suspects_", "insight_"}  # they quote the training rows
 
@@ -152,9 +152,10 @@ def test_the_file_names_no_module(kind, path):
     assert not re.search(rb"(rampsvm|sklearn|numpy)\.", zipfile.ZipFile(path).read("model.json"))
 
 
-@pytest.mark.parametrize("record", schema.RECORDS)
-def test_the_manual_lists_every_field(record):
+@pytest.mark.parametrize("record_type", list(record_types()))
+def test_the_manual_lists_every_field(record_type):
+    record = record_type.__struct_config__.tag
     manual = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text()
     rows = [line.split("|") for line in manual.splitlines() if line.startswith("| `")]
     listed = " ".join(row[2] for row in rows if f"`{record}`" in row[1])
-    assert set(re.findall(r"`(\w+)`", listed)) == set(schema.fields_of(record))
+    assert set(re.findall(r"`(\w+)`", listed)) == set(record_type.__struct_encode_fields__)

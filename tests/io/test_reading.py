@@ -13,9 +13,9 @@ import pyarrow as pa
 import pytest
 from shared_data import data_path
 
+from rampsvm.encoding.encoders import TableEncoding
 from rampsvm.io.reading import open_source, read_whole
 from rampsvm.io.source import ReadOptions
-from rampsvm.tables.encoding import TableEncoding
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

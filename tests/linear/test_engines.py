@@ -15,12 +15,11 @@ from sklearn.svm import SVC as LibsvmSVC
 from rampsvm import SVC, RampSVC
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.solvers.linear import blockwise, wide
 from rampsvm.solvers.linear import solver as outer_loop
-from rampsvm.solvers.linear import spread, wide
-from rampsvm.solvers.linear.choice import start_engine
 from rampsvm.solvers.linear.coordinate import CoordinateSolver
 from rampsvm.solvers.linear.solver import NewtonSolver
-from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.problem import DualProblem
 
 
 def optimum(X, sign, cost):
@@ -65,20 +64,20 @@ def engine(request, monkeypatch):
         monkeypatch.setattr(outer_loop, "MOST_FACTORED_COLUMNS", 0)
     if request.param == "in pieces":
         monkeypatch.setattr(outer_loop, "_MOST_IN_ONE_STEP", 0)
-        monkeypatch.setattr(spread, "_PRODUCTS_AT_A_TIME", 2e4)
+        monkeypatch.setattr(blockwise, "_PRODUCTS_AT_A_TIME", 2e4)
     if request.param == "conjugate gradients":
         monkeypatch.setattr(wide, "MOST_FACTORED_ROWS", 0)
     kind = CoordinateSolver if request.param == "coordinate" else NewtonSolver
 
     def start(X, sign, cost):
-        rows = Rows(X, np.arange(len(sign)), sign, cost * np.ones(len(sign)))
-        return start_engine(kind, rows, Clock(), Workers(), math.inf)
+        problem = DualProblem.hinge(X, np.arange(len(sign)), sign, cost * np.ones(len(sign)))
+        return kind(problem, Clock(), Workers(), math.inf)
 
     return start
 
 
 def reached(solver):
-    rows = solver.rows
+    rows = solver.problem
     return objective(rows.X, rows.sign, rows.cost, solver.coef, solver.intercept)
 
 
@@ -101,25 +100,25 @@ def test_objective_matches_the_qp_solver(engine, name, C):
         assert certificate.status == "optimal"
         assert reached(solver) <= best * (1 + within)
         assert certificate.objective == pytest.approx(reached(solver), rel=1e-6)
-    beta = sign * solver.rows.alpha
+    beta = sign * solver.alpha
     assert abs(beta.sum()) <= 1e-8 * np.abs(beta).sum()
 
 
 def test_warm_solves_follow_every_change_of_cost(engine):
     X, sign = blobs(800, 5)
     solver, rng = engine(X, sign, 1.0), np.random.default_rng(1)
-    rows = solver.rows
+    cost = np.ones(len(sign))
     solver.solve(1e-5)
     solver.save("first")
     first = reached(solver)
     for dropped, factor in (0.003, 1), (0.4, 1), (0, 30), (0.1, 1e-3):
-        rows.kept = rng.random(len(sign)) >= dropped
-        rows.scale_prices(factor)
+        kept, cost = rng.random(len(sign)) >= dropped, factor * cost
+        solver.set_costs(kept * cost)
         assert solver.solve(1e-5)
-        assert reached(solver) == pytest.approx(optimum(X, sign, rows.cost), rel=1e-5)
-        assert not rows.alpha[~rows.kept].any()
-        np.testing.assert_allclose(rows.score, X @ solver.coef + solver.intercept, atol=1e-9)
-    rows.price = np.ones(len(sign))
+        assert reached(solver) == pytest.approx(optimum(X, sign, kept * cost), rel=1e-5)
+        assert not solver.alpha[~kept].any()
+        np.testing.assert_allclose(solver.score, X @ solver.coef + solver.intercept, atol=1e-9)
+    solver.set_costs(np.ones(len(sign)))
     solver.restore("first")
     steps = solver.n_iter
     assert solver.solve_and_certify(1e-5).objective == pytest.approx(first)
@@ -128,11 +127,11 @@ def test_warm_solves_follow_every_change_of_cost(engine):
 
 def test_a_small_change_visits_few_rows():
     X, sign = blobs(50_000, 10)
-    rows = Rows(X, np.arange(len(sign)), sign, np.ones(len(sign)))
-    solver = start_engine(NewtonSolver, rows, Clock(), Workers(), math.inf)
+    problem = DualProblem.hinge(X, np.arange(len(sign)), sign, np.ones(len(sign)))
+    solver = NewtonSolver(problem, Clock(), Workers(), math.inf)
     solver.solve(1e-3)
     cold = solver.work
-    rows.kept[rows.violation.argsort()[-10:]] = False
+    solver.set_costs(1.0 * ((sign * solver.score).argsort().argsort() >= 10))
     assert solver.solve(1e-3)
     assert 0 < solver.work - cold < cold / 10
 

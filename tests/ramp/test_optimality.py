@@ -9,7 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from rampsvm import SVC, RampSVC
-from rampsvm.solvers.ramp.ties import settle
+from rampsvm.models import fitting
+from rampsvm.searches.ramp.solver import RampSolver
+from rampsvm.searches.ramp.ties import settle
 
 
 def recompute(model, X, y):
@@ -92,16 +94,17 @@ def test_a_tie_that_no_move_mends_is_claimed_only_as_kkt():
     assert (model.certificate_.status, model.certificate_.kink_rows) == ("kkt", (2,))
 
 
-def test_a_tie_is_left_where_its_other_side_is_better():
+def test_a_tie_is_left_where_its_other_side_is_better(monkeypatch):
     """The paper's KKT point that is not P-stationary, with an objective of 0.5."""
 
-    class FromThePapersPoint(RampSVC):
-        def _solve(self, solver, warm, share=1.0):
-            solver.mu, solver.rows.kept = self.mu, solver.rows.index != 1
-            return settle(solver, self.tol)
+    def from_the_papers_point(solver, mu, tol, **_):
+        ramp = RampSolver(solver, mu)
+        ramp.place(np.flatnonzero(solver.problem.index == 1), False)
+        return settle(ramp, tol)
 
+    monkeypatch.setattr(fitting, "solve_ramp", from_the_papers_point)
     X, y = np.array([[3.0, 3], [6, -2], [1, 1]]), np.array([1, 1, -1])
-    model = FromThePapersPoint(kernel="linear", C=0.25, mu=1).fit(X, y)
+    model = RampSVC(kernel="linear", C=0.25, mu=1).fit(X, y)
     assert_kkt(model, X, y)
     assert model.certificate_.is_p_stationary
     assert model.certificate_.objective < 0.49

@@ -17,9 +17,10 @@ from rampsvm.estimators.ramp_svc import ConstantModelWarning
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.searches.ramp import search_ramp
+from rampsvm.searches.ramp.solver import RampSolver
 from rampsvm.solvers.engines import Engines
-from rampsvm.solvers.ramp import search_ramp
-from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.problem import DualProblem
 
 
 def linear_objective(X, y, C, mu, **options):
@@ -116,10 +117,12 @@ def test_the_labels_of_held_out_rows_have_no_influence(n, effort, kernel):
     X, y, held_out = X[::-1].copy(), y[::-1], np.arange(n) % 3 == 0
 
     def scores(sign):
-        rows = Rows(X, np.arange(n), sign, 1.0 * ~held_out)
+        rows = DualProblem.hinge(X, np.arange(n), sign, 1.0 * ~held_out)
         engines = Engines(kernel=Kernel(kernel, 0.3, 3, 0.0), X=X, rows=rows.index, clock=Clock())
-        assert search_ramp(engines.solver(rows, Workers()), 2.0, 0.02, effort=effort, warm=False)
-        return rows.score
+        solver = engines.solver(rows, Workers())
+        search_ramp(RampSolver(solver, 2.0), 0.02, effort=effort, warm=False)
+        assert not solver.stopped
+        return solver.score
 
     np.testing.assert_allclose(scores(y + 0.0), scores(np.where(held_out, -y, y)), atol=1e-9)
 

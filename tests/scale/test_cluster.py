@@ -20,7 +20,7 @@ import dask.dataframe as dd
 import joblib
 from distributed import get_task_stream
 
-from rampsvm.solvers.distributed import crew, solver, worker
+from rampsvm.cluster import pool, solver, worker
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -153,14 +153,14 @@ def test_a_fitted_model_travels_without_its_data(tmp_path):
 
 def test_traffic_does_not_grow_with_the_rows(monkeypatch):
     monkeypatch.setattr(solver, "MOST_GATHERED", 0)
-    broadcast, sizes = crew.Crew._broadcast, []
+    broadcast, sizes = pool.WorkerPool._broadcast, []
 
     def measured(self, function, *arguments):
         replies = broadcast(self, function, *arguments)
         sizes.append(len(pickle.dumps((arguments, replies))))
         return replies
 
-    monkeypatch.setattr(crew.Crew, "_broadcast", measured)
+    monkeypatch.setattr(pool.WorkerPool, "_broadcast", measured)
     typical = []
     for n in (4000, 60_000):
         sizes.clear()
@@ -175,7 +175,7 @@ def test_spilled_shards_give_the_same_model(client):
     usual = worker._RESIDENT_SHARE
 
     def set_share(share):
-        from rampsvm.solvers.distributed import worker
+        from rampsvm.cluster import worker
 
         worker._RESIDENT_SHARE = share
 
@@ -237,17 +237,17 @@ def test_killing_a_worker_changes_nothing(client, monkeypatch, kind, moment):
     client.wait_for_workers(2)
     X, y = noisy(20_000)
     expected = kind(kernel="linear").fit(*cut(X, y, 2500))
-    ask, asked = crew.Crew.ask, []
+    ask, asked = pool.WorkerPool.ask, []
 
     def ask_after_a_death(self, order):
         asked.append(order)
         if len(asked) == moment:
-            held = self._broadcast(worker.roll_call)
+            held = self._broadcast(worker.list_shards)
             victim = max(held, key=lambda address: len(held[address]))
             os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
         return ask(self, order)
 
-    monkeypatch.setattr(crew.Crew, "ask", ask_after_a_death)
+    monkeypatch.setattr(pool.WorkerPool, "ask", ask_after_a_death)
     model = kind(kernel="linear").fit(*cut(X, y, 2500))
     assert len(asked) > moment
     assert model.certificate_.is_kkt

@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from rampsvm import TableClassifier
 from rampsvm.tables.classifier import UnfamiliarDataWarning
-from rampsvm.tables.metrics import Judge
-from rampsvm.tables.search import Search, Settings, Tuning
+from rampsvm.tables.metrics import Evaluator
+from rampsvm.tables.search import Procedure, Settings, Tuning
 
 BY_HAND = {"C": 1.0, "gamma": 0.2, "mu": 2.0, "audit": False}
 
@@ -92,7 +92,7 @@ def test_a_large_table_gets_an_approximate_kernel(monkeypatch):
 
 def test_a_ramp_that_gives_up_a_class_yields_to_the_hinge(monkeypatch):
     ramp, hinge = Settings(0.01, 0.2, 0.5), Settings(1.0, 0.2, np.inf)
-    monkeypatch.setattr(Search, "tune", lambda *_: Tuning(chosen=ramp, hinge=hinge, ramp=ramp))
+    monkeypatch.setattr(Procedure, "tune", lambda *_: Tuning(chosen=ramp, hinge=hinge, ramp=ramp))
     assert TableClassifier(target="churn", audit=False).fit(customers()).model_.mu == np.inf
 
 
@@ -271,11 +271,13 @@ def test_metrics_match_scikit_learn(n_classes):
         "log_loss": metrics.log_loss(truth, probabilities, **weighted),
     }
     for metric, value in expected.items():
-        score = Judge(metric=metric, costs=None, truth=truth, weights=weights).score(probabilities)
+        score = Evaluator(metric=metric, costs=None, truth=truth, weights=weights).score(
+            probabilities
+        )
         assert score.value == pytest.approx(value)
         assert score.low < value < score.high
 
-    score = Judge(metric="accuracy", costs=None, truth=truth, weights=np.ones(300)).score(
+    score = Evaluator(metric="accuracy", costs=None, truth=truth, weights=np.ones(300)).score(
         probabilities
     )
     wilson = binomtest(int((truth == predicted).sum()), 300).proportion_ci(method="wilson")

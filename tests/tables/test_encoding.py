@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from rampsvm.tables.cells import fold, read_days, read_numbers, written_number
-from rampsvm.tables.encoding import SparseEncoding, TableEncoding, Unfamiliar
+from rampsvm.encoding.cells import fold, read_days, read_numbers, written_number
+from rampsvm.encoding.encoders import SparseEncoding, TableEncoding, Unfamiliar
+from rampsvm.encoding.names import find_column
 from rampsvm.tables.labels import class_codes, find_classes
-from rampsvm.tables.names import find_column
 
 N = 200
 RNG = np.random.default_rng(0)

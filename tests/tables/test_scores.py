@@ -13,7 +13,7 @@ from rampsvm import RampSVCCV, TableClassifier, save
 from rampsvm.cli import main
 from rampsvm.io.export import export_onnx
 from rampsvm.tables import search
-from rampsvm.tables.metrics import Judge
+from rampsvm.tables.metrics import Evaluator
 
 BY_HAND = {"target": "label", "C": 10.0, "gamma": 0.5, "mu": np.inf, "audit": False}
 
@@ -48,7 +48,7 @@ def test_copies_do_not_make_a_measurement_give_the_label_away():
 
 def test_independent_errors_within_groups_keep_the_interval_narrow():
     truth = (np.random.default_rng(0).random(4000) < 0.8).astype(int)
-    judge = Judge(
+    judge = Evaluator(
         metric="accuracy",
         costs=None,
         truth=truth,
@@ -142,15 +142,15 @@ def test_a_class_that_a_review_empties_shifts_nothing(classes, tmp_path, capsys)
 
 def test_short_of_time_the_model_is_a_finished_fit_to_a_sample(monkeypatch):
     """The clock moves only when a model is fitted, by the square of its rows."""
-    now, fit = [0.0], search.Search._calibrated
+    now, fit = [0.0], search.Procedure._calibrated
 
-    def slow_fit(self, examples, settings, budget):
-        now[0] += min((np.count_nonzero(examples.emphasis) / 100) ** 2, budget.left)
-        return fit(self, examples, settings, search.Budget.of(None))
+    def slow_fit(self, examples, settings, clock):
+        now[0] += min((np.count_nonzero(examples.emphasis) / 100) ** 2, clock.seconds_left)
+        return fit(self, examples, settings, search.Clock())
 
     monkeypatch.setattr(search.time, "monotonic", lambda: now[0])
     monkeypatch.setattr(search, "_FIRST_ROWS", 100)
-    monkeypatch.setattr(search.Search, "_calibrated", slow_fit)
+    monkeypatch.setattr(search.Procedure, "_calibrated", slow_fit)
     model = TableClassifier(max_time=100, **BY_HAND).fit(measured(3000))
     assert now[0] <= 100
     assert model.certificate_.is_kkt

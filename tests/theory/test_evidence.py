@@ -4,13 +4,13 @@ from oracles import hinge_optimum
 from ramp_oracles import noisy_blobs
 
 from rampsvm.theory.certificate import Certificate
-from rampsvm.theory.evidence import Evidence, examine
+from rampsvm.theory.kkt import KKTSums, examine
 
 
 def judge(score, sign, alpha, cost, mu=2.0, intercept=0.0, twin=None, **options):
     arrays = (np.array(values, float) for values in (score, sign, alpha, cost))
     evidence = examine(*arrays, mu=mu, tol=1e-3, twin=twin)
-    return Certificate.from_evidence(evidence, intercept=intercept, mu=mu, tol=1e-3, **options)
+    return Certificate.from_sums(evidence, intercept=intercept, mu=mu, tol=1e-3, **options)
 
 
 @pytest.mark.parametrize("mu", [2.0, np.inf])
@@ -24,7 +24,7 @@ def test_blocks_merge_into_the_evidence_of_all_rows(mu):
         examine(*columns[:, i : i + 40], mu=mu, tol=1e-3, first_row=i) for i in (0, 40, 80, 90)
     ]
     for merged, whole in zip(
-        Evidence.merge(blocks), examine(*columns, mu=mu, tol=1e-3), strict=True
+        KKTSums.merge(blocks), examine(*columns, mu=mu, tol=1e-3), strict=True
     ):
         np.testing.assert_allclose(merged, whole)
 
@@ -41,7 +41,7 @@ def test_twins_and_row_numbers_reach_across_many_rows():
 def test_a_nan_score_in_any_block_fails_the_whole():
     ones = np.ones(1)
     blocks = [examine(s * ones, ones, 0 * ones, ones, mu=2, tol=1e-3) for s in (5, np.nan)]
-    assert not Certificate.from_evidence(Evidence.merge(blocks), intercept=0, mu=2, tol=1e-3).is_kkt
+    assert not Certificate.from_sums(KKTSums.merge(blocks), intercept=0, mu=2, tol=1e-3).is_kkt
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_info
 
 import rampsvm
 from rampsvm import SVC, RampSVC
+from rampsvm.models import fitting
 from rampsvm.runtime.threads import thread_count
 
 X, y = make_classification(1500, 10, n_informative=6, n_classes=3, class_sep=2, random_state=0)
@@ -95,21 +96,21 @@ def test_fits_from_as_many_threads_as_cores_start_no_more(monkeypatch):
     start = threading.Thread.start
     together = threading.Barrier(cores, action=lambda: all_fitting.append(True), timeout=60)
 
-    class Together(SVC):
-        def _solve(self, solver, warm):
-            together.wait()
-            certificate = super()._solve(solver, warm)
-            together.wait()
-            return certificate
+    def in_step(*arguments, minimise=fitting.minimise_loss):
+        together.wait()
+        certificate = minimise(*arguments)
+        together.wait()
+        return certificate
 
     def note(thread):
         helpers.extend([thread] if all_fitting else [])
         start(thread)
 
+    monkeypatch.setattr(fitting, "minimise_loss", in_step)
     monkeypatch.setattr(threading.Thread, "start", note)
     X, y = make_classification(12_000, 40, random_state=0)
     with ThreadPoolExecutor(cores) as pool:
-        list(pool.map(lambda _: Together().fit(X, y), range(cores)))
+        list(pool.map(lambda _: SVC().fit(X, y), range(cores)))
     assert not helpers
 
 

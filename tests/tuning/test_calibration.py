@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 
 from rampsvm import SVC, RampSVC, RampSVCCV
-from rampsvm.estimators.probability.calibration import Calibration
+from rampsvm.models.calibration import Calibration
 
 MODELS = [SVC, RampSVC, RampSVCCV]
 

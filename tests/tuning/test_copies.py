@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse as sp
 from sklearn.preprocessing import OneHotEncoder, scale
 
-from rampsvm import SVC, RampSVCCV
-from rampsvm.estimators.folds.copies import observation_of_rows
+from rampsvm import RampSVCCV
+from rampsvm.models.training import TrainingSet
+from rampsvm.selection.copies import observation_of_rows
 
 
 def one_hot(codes):
@@ -17,7 +18,7 @@ ENCODINGS = [one_hot, lambda c: scale(one_hot(c)), lambda c: sp.csr_array(one_ho
 
 
 def observations(X, y):
-    return observation_of_rows(SVC()._training_set(X, y, None))
+    return observation_of_rows(TrainingSet.checked(X.astype(float), y, None))
 
 
 @pytest.mark.parametrize("encode", ENCODINGS)

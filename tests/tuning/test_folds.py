@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
 
 from rampsvm import SVC, RampSVC
-from rampsvm.estimators.folds import FoldPath, Plan, Setting, fit_folds
-from rampsvm.estimators.folds.splitting import Fold, check_groups, deal_folds
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.selection.folds import FoldPath, Setting, fit_folds
+from rampsvm.selection.splitting import Fold, check_groups, deal_folds
+from rampsvm.selection.validation import CrossValidation
 
 CS = (0.3, 1.0, 4.0)
 
@@ -21,14 +23,19 @@ def fixed_folds(n_rows):
 
 def scores_out_of_fold(model, X, y, way, folds=None):
     """By row and binary problem, at the last of `CS`."""
-    training = model._training_set(X, y, None)
-    plan, engines = Plan.of(model, training, 1), model._engines(training, Clock())
+    options = model._fit_options()
+    training = TrainingSet.checked(X, y, None, options.class_weight)
+    validation, engines = (
+        CrossValidation.of(options, training, 1),
+        options.engines(training, Clock()),
+    )
     folds, mus = folds or fixed_folds(len(y)), (getattr(model, "mu", math.inf),)
-    start = plan.solutions_of(SVC(kernel=model.kernel).fit(X, y).parts_, 1.0)  # saw every label
+    saw_every_label = SVC(kernel=model.kernel).fit(X, y)
+    start = validation.solutions_of(saw_every_label.parts_, 1.0)
     if way == "all folds":
-        models = fit_folds(plan, folds, engines, Setting(CS[-1], mus, start))
+        models = fit_folds(validation, folds, engines, Setting(CS[-1], mus, start))
     else:
-        paths = [FoldPath(plan, fold, engines, Workers()) for fold in folds]
+        paths = [FoldPath(validation, fold, engines, Workers()) for fold in folds]
         for path in paths:
             path.fit([Setting(CS[0], mus, start)])
         models = [path.fit([Setting(C, mus) for C in CS[1:]])[-1] for path in paths]
@@ -72,16 +79,20 @@ def test_a_label_does_not_reach_its_own_score(noisy, way, kernel, mu, n_classes,
 def test_a_small_C_is_solved_to_the_scale_of_its_scores(noisy):
     X, y = noisy()
     model = SVC(C=1e-4, gamma=0.2)
-    training = model._training_set(X, y, None)
+    options = model._fit_options()
+    training = TrainingSet.checked(X, y, None, options.class_weight)
     [fold] = fixed_folds(len(y))[:1]
-    plan, engines = Plan.of(model, training, 30), model._engines(training, Clock())
-    scores = fit_folds(plan, [fold], engines, Setting(model.C))[0].scores()[:, 0]
+    validation, engines = (
+        CrossValidation.of(options, training, 30),
+        options.engines(training, Clock()),
+    )
+    scores = fit_folds(validation, [fold], engines, Setting(model.C))[0].scores()[:, 0]
     peer = sklearn.svm.SVC(C=model.C, gamma=0.2, tol=1e-9).fit(X[fold.train], y[fold.train])
     assert np.corrcoef(scores, peer.decision_function(X[fold.test]))[0, 1] > 0.99
 
 
 def dealt(X, y, n_folds=5, weights=None, **options):
-    return deal_folds(SVC()._training_set(X, y, weights), n_folds, **options)
+    return deal_folds(TrainingSet.checked(X, y, weights), n_folds, **options)
 
 
 def test_dealt_folds_are_stratified_and_keep_copies_together(noisy):

@@ -25,8 +25,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rampsvm import SVC, RampSVC, RampSVCCV
-from rampsvm.estimators.tuning import race
 from rampsvm.kernels.cache import CachedPanels
+from rampsvm.runtime.threads import Workers
 
 HINGE = [math.inf]
 
@@ -213,7 +213,7 @@ def test_leave_one_out_on_a_precomputed_kernel(noisy):
 def test_max_time_keeps_the_best_so_far(noisy, monkeypatch):
     X, y = noisy()
     now, late = time.time(), []
-    monkeypatch.setattr(race.time, "time", lambda: now + 700 * (len(late) > 3))
+    monkeypatch.setattr(time, "monotonic", lambda: now + 700 * (len(late) > 3))
 
     def scorer(model, X, y):
         late.append(True)
@@ -283,7 +283,7 @@ def test_a_dask_cluster_does_the_work_and_changes_nothing(noisy):
     ):
         spread = RampSVCCV(**options).fit(X, y)
     assert_same_search(local, spread)
-    assert len({task["worker"] for task in stream.data if "run_trial" in task["key"]}) == 2
+    assert len({task["worker"] for task in stream.data if "run_task" in task["key"]}) == 2
 
 
 def test_a_scorer_that_declines_weights_does_not_get_them(noisy):
@@ -301,14 +301,14 @@ def test_a_scorer_that_declines_weights_does_not_get_them(noisy):
 def test_trials_side_by_side_share_cache_size(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(900, 300)), rng.integers(2, size=900)
-    shares, share_out = [], race.Workers.share_out
+    shares, share_out = [], Workers.share_out
 
     def watched(self, work, items, at_once):
         shares.append(min(at_once, len(items)))
         return share_out(self, work, items, at_once)
 
     sizes, start = [], CachedPanels.__init__
-    monkeypatch.setattr(race.Workers, "share_out", watched)
+    monkeypatch.setattr(Workers, "share_out", watched)
     monkeypatch.setattr(CachedPanels, "__init__", lambda *a: sizes.append(a[3]) or start(*a))
     options = {"Cs": [1], "gammas": 4, "mus": HINGE, "prune": False, "refit": False}
     RampSVCCV(cache_size=1, n_jobs=8, **options).fit(X, y)

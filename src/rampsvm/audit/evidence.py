@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from rampsvm.estimators.folds import Plan, Setting, fit_folds
-from rampsvm.estimators.folds.splitting import Fold, deal_folds
-from rampsvm.estimators.probability.calibration import class_margins
-from rampsvm.estimators.training import TrainingSet
 from rampsvm.kernels.kernel import Kernel
+from rampsvm.models.calibration import class_margins
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.selection.folds import Setting, fit_folds
+from rampsvm.selection.splitting import Fold, deal_folds
+from rampsvm.selection.validation import CrossValidation
 from rampsvm.solvers.engines import Engines
 
 
@@ -49,7 +50,9 @@ def gather_evidence(
         return [None] * len(VIEWS)
     n_classes = len(training.classes)
     multi_class = "ovo" if n_classes <= _MOST_CLASSES_IN_PAIRS else "ovr"
-    plan = Plan(training=training, multi_class=multi_class, balanced=False, tol=_TOL)
+    validation = CrossValidation(
+        training=training, multi_class=multi_class, balanced=False, tol=_TOL
+    )
     # More folds make the ranking steadier, but each costs more with more pairs of classes.
     n_folds = 12 if n_classes == 2 else 10 if n_classes <= 10 else 6
     generator = check_random_state(0 if random_state is None else random_state)
@@ -68,17 +71,19 @@ def gather_evidence(
         )
         folds = deal_folds(training, n_folds, groups=groups, random_state=seed)
         folds = [Fold(fold.train[pool[fold.train]], fold.test) for fold in folds]
-        margins = _margins(replace(plan, balanced=view.balanced), folds, engines, view.C)
+        margins = _margins(replace(validation, balanced=view.balanced), folds, engines, view.C)
         if view in VIEWS:
             tick()
         return margins
 
     tasks = [(view, generator.randint(2**31)) for view in (*VIEWS, *_SHARPER)]
     usual, further = tasks[: len(VIEWS)], tasks[len(VIEWS) :]
-    if clock.deadline < np.inf:
+    if clock.is_limited:
         usual.reverse()  # the likeliest to finish goes first; otherwise the dearest does
     with Workers(n_threads, clock.cancelled) as workers:
-        found = workers.share_out(consult, usual, len(usual) if plan.gains_from_threads else 1)
+        found = workers.share_out(
+            consult, usual, len(usual) if validation.gains_from_threads else 1
+        )
         # From the smoothest to the sharpest.
         evidence = [found[usual.index(task)] for task in sorted(usual)]
         for task in further:
@@ -90,14 +95,18 @@ def gather_evidence(
     return evidence
 
 
-def _margins(plan: Plan, folds: Sequence[Fold], engines: Engines, C: float) -> Floats | None:
-    models = fit_folds(plan, folds, engines, Setting(C))
-    n_classes, pieces = len(plan.training.classes), []
+def _margins(
+    validation: CrossValidation, folds: Sequence[Fold], engines: Engines, C: float
+) -> Floats | None:
+    models = fit_folds(validation, folds, engines, Setting(C))
+    n_classes, pieces = len(validation.training.classes), []
     for model in models:
         if not model.finished or engines.clock.out_of_time():
             return None
         scores = model.scores()
-        pieces.append(class_margins(scores, n_classes, plan.multi_class, np.arange(n_classes)))
+        pieces.append(
+            class_margins(scores, n_classes, validation.multi_class, np.arange(n_classes))
+        )
     rows = np.concatenate([fold.test for fold in folds])
     return np.concatenate(pieces, axis=1)[:, np.argsort(rows)]
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
-from rampsvm.estimators.inputs import check_features
-from rampsvm.estimators.svc import SVC
+from rampsvm.models.inputs import check_features
 from rampsvm.runtime.arrays import Floats, Matrix, is_sparse
 from rampsvm.runtime.clock import Clock
 
@@ -22,11 +22,11 @@ def as_numbers(X: Any, scale: bool) -> tuple[Matrix, dict[str, slice], bool]:
     """A checked matrix, the features of each column, and whether they are still to be scaled."""
     is_table = hasattr(X, "columns")
     if scale and not is_sparse(X) and (is_table or _has_gaps_or_words(np.asarray(X))):
-        from rampsvm.tables.encoding import TableEncoding  # pandas is slow to import
+        from rampsvm.encoding.encoders import TableEncoding  # pandas is slow to import
 
         encoding = TableEncoding.fit(X)
         return encoding.transform(X), encoding.spans, False
-    numbers = check_features(SVC(), X, reset=True)
+    numbers = check_features(BaseEstimator(), X, reset=True)
     columns = np.arange(numbers.shape[1]) if not is_sparse(X) else np.unique(numbers.indices)
     if is_sparse(X) and 0 < len(columns) < numbers.shape[1]:  # its width may be huge
         parts = numbers.data, np.searchsorted(columns, numbers.indices), numbers.indptr

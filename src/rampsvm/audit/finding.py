@@ -1,40 +1,36 @@
 """From features and labels to the rows worth checking."""
 
 import warnings
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, validate_params
 
 from rampsvm.audit.evidence import VIEWS, gather_evidence
 from rampsvm.audit.features import as_numbers, comparable
 from rampsvm.audit.giveaways import LabelCopyWarning, find_giveaways, without_copies
 from rampsvm.audit.issues import LabelIssues
 from rampsvm.audit.noise import weigh_labels
-from rampsvm.audit.sketch import part_of, sketch_labels
-from rampsvm.estimators.folds.splitting import check_groups
-from rampsvm.estimators.inputs import check_labels
-from rampsvm.estimators.svc import SVC
-from rampsvm.estimators.training import TrainingSet
+from rampsvm.audit.sketch import sketch_labels
+from rampsvm.models.inputs import check_labels
+from rampsvm.models.training import TrainingSet
+from rampsvm.runtime import options as allow
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import single_threaded_blas, thread_count
+from rampsvm.selection.splitting import check_groups
 
 MOST_CLASSES = 200
 _SHARE_FOR_REASONS, _LEAST_FOR_REASONS = 0.1, 0.1  # of max_time, and in seconds
+_RULES = {
+    "scale": allow.FLAG,
+    "drop_copies": allow.FLAG,
+    "max_time": allow.number("a float from 0 up", lambda seconds: seconds >= 0) | allow.NONE,
+    "n_jobs": allow.THREADS,
+    "random_state": allow.RANDOM_STATE,
+}
 
 
-@validate_params(  # type: ignore[untyped-decorator]
-    {
-        "scale": ["boolean"],
-        "drop_copies": ["boolean"],
-        "max_time": [Interval(Real, 0, None, closed="both"), None],
-        **{name: SVC._parameter_constraints[name] for name in ("n_jobs", "random_state")},
-    },
-    prefer_skip_nested_validation=True,
-)
 def find_label_issues(
     X: Any,
     y: Any,
@@ -71,6 +67,7 @@ def find_label_issues(
     random_state : int, RandomState or None, default=None
         Seeds the folds. None gives the same folds each time.
     """
+    allow.check_options("find_label_issues", locals(), _RULES)
     clock = Clock.starting_now(max_time)
     indexes = [getattr(table, "index", None) for table in (X, y)]
     index = next((i for i in indexes if i is not None and not callable(i)), None)
@@ -83,8 +80,8 @@ def find_label_issues(
     group_codes = check_groups(groups, len(labels))
     X, notes = without_copies(X, find_giveaways(X, labels, spans) if drop_copies else [])
     for note in notes:
-        warnings.warn(note, LabelCopyWarning, stacklevel=3)
-    X = comparable(X, part_of(clock, 0.3)) if scale else X
+        warnings.warn(note, LabelCopyWarning, stacklevel=2)
+    X = comparable(X, clock.share(0.3)) if scale else X
     training = TrainingSet(X, classes, labels, np.ones(len(labels)), None)
 
     with progress_bar(verbose, "Checking labels", len(VIEWS), 1.0) as bar, single_threaded_blas():
@@ -112,7 +109,7 @@ def find_label_issues(
         sample = f" It checked {len(rows):,} of {len(labels):,} rows." * (len(rows) < len(labels))
         outcome = "it may have missed some" if verdict.judged.any() else "no label could be judged"
         message = f"Time ran out in the search for wrong labels, so {outcome}.{sample}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     for_reasons = (
         None if max_time is None else max(_SHARE_FOR_REASONS * max_time, _LEAST_FOR_REASONS)
     )

@@ -18,11 +18,11 @@ from scipy.special import stdtrit
 from scipy.stats import rankdata
 
 from rampsvm.audit.sampling import stratified_sample
-from rampsvm.estimators.folds.copies import observation_of_rows
-from rampsvm.estimators.training import TrainingSet
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix, is_sparse
 from rampsvm.runtime.jit import compiled
-from rampsvm.tables.wording import quoted
+from rampsvm.runtime.wording import quoted
+from rampsvm.selection.copies import observation_of_rows
 
 _MOST_ROWS, _MOST_COLUMNS = 5000, 40
 _LEAST_ROWS = 40  # with fewer, some column may sort the classes by luck

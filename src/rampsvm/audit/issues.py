@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from rampsvm.audit.noise import Verdict
-from rampsvm.estimators.training import TrainingSet
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.clock import Clock

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtri, softmax
 from scipy.stats import rankdata
 
-from rampsvm.estimators.probability.softmax import fit_softmax, softmax
+from rampsvm.models.softmax import fit_softmax
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.clock import Clock
 
@@ -59,7 +59,7 @@ def weigh_labels(evidence: Floats, labels: Indices, clock: Clock) -> Verdict:
     odds += np.eye(n_classes)
     rates = odds / odds.sum(axis=1, keepdims=True)
     recorded = rates.T[labels]
-    chances = softmax(_parted(_true_logits(evidence, slopes, biases, recorded))) * recorded
+    chances = softmax(_parted(_true_logits(evidence, slopes, biases, recorded)), axis=1) * recorded
     return Verdict(chances / chances.sum(axis=1, keepdims=True), rates, judged)
 
 
@@ -174,7 +174,7 @@ def _odds_of_mistakes(likelihoods: Floats, n_classes: int) -> Floats:
     in_first = (likelihoods @ priors.T) * priors.T  # by pair, floor and hypothesis
     in_second = (likelihoods.transpose(0, 2, 1) @ priors.T) * priors.T
     totals = in_first.sum(axis=1)
-    beliefs = softmax((np.log(totals).sum(axis=0) + np.log(beliefs))[None])[0]
+    beliefs = softmax(np.log(totals).sum(axis=0) + np.log(beliefs))
     odds, floor_odds = np.zeros((n_classes, n_classes)), _FLOORS / (1 - _FLOORS)
     first, second = np.triu_indices(n_classes, 1)
     odds[first, second] = (floor_odds @ in_first / totals) @ beliefs
@@ -198,7 +198,7 @@ def _true_logits(evidence: Floats, slopes: Floats, biases: Floats, recorded: Flo
         return np.asarray((point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:])
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        before = softmax(logits(point))
+        before = softmax(logits(point), axis=1)
         after = before * recorded
         total = after.sum(axis=1, keepdims=True)
         excess, away = before - after / total, point - start

@@ -13,11 +13,11 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from rampsvm.audit.noise import Verdict, weigh_labels
 from rampsvm.audit.sampling import stratified_sample
-from rampsvm.estimators.folds.splitting import deal_folds
-from rampsvm.estimators.training import TrainingSet
 from rampsvm.kernels.distinct import weighted_variance
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
+from rampsvm.selection.splitting import deal_folds
 
 _LANDMARKS = 256
 _MOST_TRAINED = 10_000
@@ -36,13 +36,6 @@ class Sketch(NamedTuple):
     time_for_more: Clock  # runs out early enough for more evidence to be weighed
 
 
-def part_of(clock: Clock, share: float) -> Clock:
-    """A clock that runs out after this share of the time left."""
-    return replace(
-        clock, deadline=min(time.monotonic() + share * clock.seconds_left, clock.deadline)
-    )
-
-
 def sketch_labels(training: TrainingSet, groups: Indices | None, clock: Clock) -> Sketch:
     """Judge a first sample, and then as many rows as its pace says that there is time for."""
     fold = np.zeros(len(training.labels), np.intp)
@@ -54,7 +47,7 @@ def sketch_labels(training: TrainingSet, groups: Indices | None, clock: Clock) -
         rows = stratified_sample(training.members, training.labels, size)
         evidence = _evidence(training, rows, fold)
         halfway = time.monotonic()
-        verdict = weigh_labels(evidence, training.labels[rows], part_of(clock, 0.1))
+        verdict = weigh_labels(evidence, training.labels[rows], clock.share(0.1))
         end = time.monotonic()
         affordable = len(rows) * _SPENT * clock.seconds_left / (end - start + 1e-9)
         if len(rows) == len(fold) or affordable < min(2 * len(rows), len(fold)):

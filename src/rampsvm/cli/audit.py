@@ -6,19 +6,22 @@ from pathlib import Path
 import numpy as np
 
 from rampsvm.cli import summary
-from rampsvm.cli.inputs import Training
+from rampsvm.cli.inputs import TrainingFile
 from rampsvm.cli.outputs import check_folder, suspects_path, writing
 from rampsvm.io.suspects import render_suspects
 from rampsvm.report.phrases import column_readings
+from rampsvm.runtime.clock import Clock
 from rampsvm.tables.classifier import TableClassifier
 
 
 def run(arguments: Namespace) -> None:
     folder = Path(arguments.out)
     check_folder(folder)
-    training = Training.read(arguments)
+    clock = Clock.starting_now(arguments.max_time)
+    training = TrainingFile.read(arguments)
     data, source = training.data, training.source
-    suspects, read = TableClassifier(**training.options).find_suspects(
+    model = TableClassifier(**training.options).set_params(max_time=clock.max_time)
+    suspects, read = model.find_suspects(
         data.X, data.labels, top=arguments.top, review=training.review
     )
     files = {"suspects": suspects_path(folder, [arguments.data, *arguments.review])}

@@ -5,14 +5,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rampsvm.cli.inputs import Training, table_options
+from rampsvm.cli.inputs import TrainingFile, table_options
 from rampsvm.io.parquet import parquet_pieces
 from rampsvm.io.reading import faults_named
 from rampsvm.io.source import Batch, Source
 from rampsvm.tables.classifier import TableClassifier
 
 
-def fit_on_cluster(model: TableClassifier, arguments: Namespace) -> Training:
+def fit_on_cluster(model: TableClassifier, arguments: Namespace) -> TrainingFile:
     """Fit the model, and give the sample that stands for the data in the outputs."""
     for option in ("group", "review", "test"):
         if getattr(arguments, option):
@@ -30,7 +30,7 @@ def fit_on_cluster(model: TableClassifier, arguments: Namespace) -> Training:
         from rampsvm.tables.cluster import fit_in_pieces
 
         sample = fit_in_pieces(model.set_params(**options), pieces, columns, top=arguments.top)
-    return Training(Batch(sample), source, [], options)
+    return TrainingFile(Batch(sample), source, [], options)
 
 
 @contextmanager

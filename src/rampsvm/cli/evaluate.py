@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from rampsvm.cli import summary
 from rampsvm.cli.inputs import load_table_model, options_for
+from rampsvm.encoding.names import find_column
 from rampsvm.io.reading import read_whole
-from rampsvm.tables.names import find_column
-from rampsvm.tables.wording import shortened
+from rampsvm.runtime.wording import shortened
 
 _MOST_CLASSES = 12  # whose confusion matrix fits a terminal
 

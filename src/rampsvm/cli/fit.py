@@ -11,18 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rampsvm.cli import summary
 from rampsvm.cli.cluster import fit_on_cluster
-from rampsvm.cli.inputs import MODEL_NAME, Training, read_options
+from rampsvm.cli.inputs import MODEL_NAME, TrainingFile, read_options
 from rampsvm.cli.outputs import check_folder, refuse_overwriting, suspects_path, writing
+from rampsvm.encoding.names import find_column
 from rampsvm.io.model_file import save
 from rampsvm.io.reading import read_whole
 from rampsvm.io.source import Source
 from rampsvm.io.suspects import render_suspects
 from rampsvm.report import phrases
 from rampsvm.report.page import render_report
+from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.wording import quoted
 from rampsvm.tables.classifier import TableClassifier
-from rampsvm.tables.names import find_column
-from rampsvm.tables.search import Budget
-from rampsvm.tables.wording import quoted
 
 _SETTINGS = (
     "kernel",
@@ -146,17 +146,17 @@ def fit_and_write(arguments: Namespace) -> Result:
     return Result(name, source, model, files, arguments, time.monotonic() - start, strays)
 
 
-def _fit_here(model: TableClassifier, arguments: Namespace) -> Training:
-    budget = Budget.of(arguments.max_time)
-    training = Training.read(arguments)
+def _fit_here(model: TableClassifier, arguments: Namespace) -> TrainingFile:
+    clock = Clock.starting_now(arguments.max_time)
+    training = TrainingFile.read(arguments)
     test = _read_test(arguments, training) if arguments.test else None
-    model.set_params(**{**training.options, "max_time": budget.max_time})
+    model.set_params(**{**training.options, "max_time": clock.max_time})
     data = training.data
     model.fit(data.X, data.labels, test=test, review=training.review, top=arguments.top)
     return training
 
 
-def _read_test(arguments: Namespace, training: Training) -> Any:
+def _read_test(arguments: Namespace, training: TrainingFile) -> Any:
     names = tuple(getattr(training.data.X, "columns", ()))
     target = find_column(training.options["target"], names, "target") if names else None
     labels = training.data.labels

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from rampsvm.encoding.encoders import SparseEncoding
+from rampsvm.encoding.names import match_names
 from rampsvm.io.model_file import load
 from rampsvm.io.reading import read_whole
 from rampsvm.io.source import Batch, ReadOptions, Source
 from rampsvm.io.suspects import read_marks
+from rampsvm.runtime.wording import quoted
 from rampsvm.tables.classifier import TableClassifier
-from rampsvm.tables.encoding import SparseEncoding
-from rampsvm.tables.names import match_names
-from rampsvm.tables.wording import quoted
 
 MODEL_NAME = "model.rampsvm"
 
@@ -33,7 +33,7 @@ def options_for(model: TableClassifier, arguments: Namespace) -> ReadOptions:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingFile:
     """The file to learn from, and the options of `TableClassifier` that `fit` and `audit` share."""
 
     data: Batch
@@ -42,7 +42,7 @@ class Training:
     options: dict[str, Any]
 
     @classmethod
-    def read(cls, arguments: Namespace) -> "Training":
+    def read(cls, arguments: Namespace) -> "TrainingFile":
         data, source = read_whole(arguments.data, read_options(arguments, target=arguments.target))
         options = table_options(arguments, source, list(getattr(data.X, "columns", [])))
         return cls(data, source, [read_marks(path) for path in arguments.review], options)

@@ -15,12 +15,12 @@ from tqdm import tqdm
 from rampsvm.cli import tell
 from rampsvm.cli.inputs import load_table_model, model_path, options_for
 from rampsvm.cli.outputs import refuse_overwriting, writing
+from rampsvm.encoding.encoders import Unfamiliar
+from rampsvm.encoding.names import find_column, match_names, unique_names
 from rampsvm.io.reading import open_source
 from rampsvm.io.source import Batch
 from rampsvm.io.suspects import as_spreadsheet_text
 from rampsvm.tables.classifier import TableClassifier
-from rampsvm.tables.encoding import Unfamiliar
-from rampsvm.tables.names import find_column, match_names, unique_names
 
 # Labels such as "+ve" or "-1" must stay as spelled; only what could compute or call is defused.
 _FORMULA = re.compile(r"\s*(?:=.|[-+@].*[(|!])", re.DOTALL)

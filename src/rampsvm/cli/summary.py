@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rampsvm.encoding.encoders import Encoding, TableEncoding
+from rampsvm.encoding.inference import UNREAD
 from rampsvm.io.source import Source
 from rampsvm.report import phrases
+from rampsvm.runtime.wording import counted, quoted, shortened
 from rampsvm.tables.assessment import Assessment
-from rampsvm.tables.encoding import Encoding, TableEncoding
-from rampsvm.tables.inference import UNREAD
 from rampsvm.tables.metrics import show
-from rampsvm.tables.wording import counted, quoted, shortened
 
 _WIDTH = 100
 _TOP_SUSPECTS = 5

@@ -1,7 +1,6 @@
 """The global minimum of a small linear ramp-loss problem, with proof."""
 
 import math
-import time
 import warnings
 from dataclasses import dataclass
 from functools import partial
@@ -13,10 +12,11 @@ from numpy.typing import ArrayLike
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.estimators.svc import SVC
 from rampsvm.runtime.arrays import Floats, Indices
-from rampsvm.solvers.mixed_integer import (
+from rampsvm.runtime.clock import Clock
+from rampsvm.searches.mixed_integer import (
     GAP,
-    Point,
-    Problem,
+    LinearFunction,
+    RampProblem,
     branch_and_bound,
     pairing_bound,
     require_scip,
@@ -93,8 +93,7 @@ def solve_global(
     C, mu, sample_weight : as for `RampSVC`; `C` must be finite.
     max_time : seconds, or None to run until the proof is complete.
     """
-    seconds = math.inf if max_time is None else check_positive("max_time", max_time)
-    deadline = time.monotonic() + seconds
+    clock = Clock.starting_now(None if max_time is None else check_positive("max_time", max_time))
     C, mu = check_positive("C", C, finite=True), check_positive("mu", mu)
     X = check_rows(X)
     if X.shape[0] > MOST_ROWS or math.prod(X.shape) > MOST_CELLS:
@@ -105,12 +104,12 @@ def solve_global(
     X = dense(X)
     sign, cost = check_signs(y, len(X)), row_costs(C, sample_weight, len(X))
     rows = np.flatnonzero(cost)
-    problem = Problem(X[rows], sign[rows], cost[rows], mu)
+    problem = RampProblem(X[rows], sign[rows], cost[rows], mu)
     if len(np.unique(problem.sign)) < 2:
         raise ValueError("y must hold two classes among the rows of positive weight, not 1.")
     require_scip()
 
-    best, bound = _search(problem, max_time, deadline)
+    best, bound = _search(problem, max_time, clock)
     objective = problem.objective(best)
     return GlobalSolution(
         coef=best.coef,
@@ -122,13 +121,17 @@ def solve_global(
     )
 
 
-def _search(problem: Problem, max_time: float | None, deadline: float) -> tuple[Point, float]:
-    def fit(model: SVC | RampSVC, costs: Floats) -> Point:
+def _search(
+    problem: RampProblem, max_time: float | None, clock: Clock
+) -> tuple[LinearFunction, float]:
+    def fit(model: SVC | RampSVC, costs: Floats) -> LinearFunction:
         # These fits are only candidates: the result has its own certificate.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             model.fit(problem.X, problem.sign, sample_weight=costs)
         # At a large C it pays to lift the rows that the tolerance left just short of the margin.
-        points = (Point(k * model.coef_[0], k * model.intercept_[0]) for k in (1, 1 + _TOL))
+        points = (
+            LinearFunction(k * model.coef_[0], k * model.intercept_[0]) for k in (1, 1 + _TOL)
+        )
         return min(points, key=problem.objective)
 
     hinge = SVC(kernel="linear", tol=_TOL, max_time=max_time)
@@ -139,7 +142,7 @@ def _search(problem: Problem, max_time: float | None, deadline: float) -> tuple[
     # A solution either pays for an outlier, or has its hinge loss, which the dual bounds.
     dual = hinge.certificate_.objective - hinge.certificate_.gap
     bound = max(min(dual, problem.mu * problem.cost.min()), pairing_bound(problem, known))
-    if bound >= known * (1 - GAP) or problem.mu == math.inf or time.monotonic() > deadline:
+    if bound >= known * (1 - GAP) or problem.mu == math.inf or clock.out_of_time():
         return best, bound
-    best, searched = branch_and_bound(problem, best, partial(fit, hinge), deadline)
+    best, searched = branch_and_bound(problem, best, partial(fit, hinge), clock)
     return best, max(bound, searched)

@@ -1,23 +1,31 @@
 """The widest margin within a budget of slack."""
 
 import math
-from numbers import Real
+from dataclasses import replace
+from threading import Event
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from rampsvm.estimators.base import BaseSVC
-from rampsvm.estimators.parts import Part
-from rampsvm.estimators.training import REST, Contest, Problem, TrainingSet
+from rampsvm.models.fitted import FittedModel
+from rampsvm.models.fitting import fit_model
+from rampsvm.models.options import FitOptions
+from rampsvm.models.training import (
+    REST,
+    BinaryProblem,
+    ClassPair,
+    TrainingSet,
+    class_pairs,
+    costs_at,
+)
+from rampsvm.runtime import options as allow
 from rampsvm.runtime.arrays import Floats
 from rampsvm.runtime.clock import Clock
-from rampsvm.runtime.progress import Progress
 from rampsvm.runtime.threads import Workers
-from rampsvm.solvers.budget import BudgetError, solve_budget, workable_budgets
-from rampsvm.solvers.engines import Engines
-from rampsvm.solvers.hard_margin import solve_hard_margin
-from rampsvm.solvers.seam import Solver
+from rampsvm.searches.budget import BudgetError, solve_budget, workable_budgets
+from rampsvm.searches.hard_margin import solve_hard_margin
+from rampsvm.solvers.solver import Solver
 from rampsvm.theory.certificate import Certificate
 
 
@@ -52,10 +60,10 @@ class MaxMarginClassifier(BaseSVC):
     budget: float
     budget_per_row: float | None
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseSVC._parameter_constraints,
-        "budget": [Interval(Real, 0, None, closed="left")],
-        "budget_per_row": [Interval(Real, 0, None, closed="left"), None],
+    _fits_on_cluster = False
+    _rules: ClassVar[dict[str, allow.Allowed]] = BaseSVC._rules | {
+        "budget": allow.NOT_NEGATIVE,
+        "budget_per_row": allow.NOT_NEGATIVE | allow.NONE,
     }
 
     def __init__(
@@ -80,65 +88,56 @@ class MaxMarginClassifier(BaseSVC):
     ) -> None:
         self._keep_options(locals())
 
-    def _engines(self, training: TrainingSet, clock: Clock) -> Engines:
-        engines = super()._engines(training, clock)
-        engines.n_components = None  # inherited, but no option here: the margin is the kernel's own
-        return engines
-
-    def _fit(self, training: TrainingSet) -> None:
+    def _fit(self, training: TrainingSet, options: FitOptions, clock: Clock) -> FittedModel:
         if self.budget and self.budget_per_row is not None:
             raise ValueError("Give budget or budget_per_row, not both.")
-        self._costs: dict[Contest, float] = {}
-        super()._fit(training)
-        costs = [self._costs.get((part.positive, part.negative), math.inf) for part in self.parts_]
-        del self._costs
-        margins = [part.certificate.margin for part in self.parts_]
-        slack = self._slack(training)
-        binary = len(self.parts_) == 1
-        self.C_ = costs[0] if binary else np.array(costs)
+        costs: dict[ClassPair, float] = {}
+
+        def solve(problem: BinaryProblem, solver: Solver) -> Certificate:
+            if budget := (self.budget_per_row or self.budget) * self._unit(problem):
+                certificate, costs[problem.pair] = solve_budget(solver, budget, options.tol)
+                return certificate
+            solver.set_costs(costs_at(math.inf, problem.weight))
+            return solve_hard_margin(solver, options.tol)
+
+        engines = options.engines(training, clock)
+        try:
+            model = fit_model(training, options, engines, title=type(self).__name__, solve=solve)
+        except BudgetError as error:
+            raise self._explained(error, training, options, clock) from None
+        C = [costs.get((part.positive, part.negative), math.inf) for part in model.parts]
+        margins = [part.certificate.margin for part in model.parts]
+        slack, binary = self._slack(model, training), len(model.parts) == 1
+        self.C_ = C[0] if binary else np.array(C)
         self.margin_ = margins[0] if binary else np.array(margins)
         self.slack_ = slack[:, 0] if binary else slack
+        return model
 
-    def _fit_parts(
-        self, training: TrainingSet, engines: Engines, pairs: list[Contest], bar: Progress | None
-    ) -> list[Part]:
-        def workable(contest: Contest, workers: Workers) -> tuple[float, float]:
-            problem = training.problem(contest)
-            least, most = workable_budgets(engines.solver(problem.rows(1.0), workers), self.tol)
-            return least / self._unit(problem), most / self._unit(problem)
+    def _explained(
+        self, error: BudgetError, training: TrainingSet, options: FitOptions, clock: Clock
+    ) -> BudgetError:
+        """With the range that suits every binary problem, in the units of the caller's option."""
+        pairs = class_pairs(len(training.classes), options.multi_class)
+        engines = options.engines(training, replace(clock, cancelled=Event()))
 
-        try:
-            return super()._fit_parts(training, engines, pairs, bar)
-        except BudgetError as error:
-            if len(pairs) == 1:
-                unit = self._unit(training.problem(pairs[0]))
-                least, most = error.least / unit, error.most / unit
-            else:  # the range must suit every binary problem
-                engines.clock.cancelled.clear()
-                ranges = engines.map(workable, pairs, [training.size(pair) for pair in pairs])
-                least, most = float(np.max(ranges, axis=0)[0]), float(np.min(ranges, axis=0)[1])
+        def workable(pair: ClassPair, workers: Workers) -> Floats:
+            problem, ends = training.problem(pair), (error.least, error.most)
+            if len(pairs) > 1:
+                ends = workable_budgets(problem.solver(1.0, engines, workers), options.tol)
+            return np.asarray(np.divide(ends, self._unit(problem)))
+
+        least, most = np.transpose(engines.map(workable, pairs, list(map(training.size, pairs))))
         name = "budget" if self.budget_per_row is None else "budget_per_row"
-        raise BudgetError(getattr(self, name), least, most, name)
+        return BudgetError(getattr(self, name), float(least.max()), float(most.min()), name)
 
-    def _fit_part(self, problem: Problem, solver: Solver, warm: bool) -> Part:
-        budget = (self.budget_per_row or self.budget) * self._unit(problem)
-        if budget == 0:
-            return super()._fit_part(problem, solver, warm)
-        certificate, self._costs[problem.contest] = solve_budget(solver, budget, self.tol)
-        return Part.of(problem, solver, certificate, linear=self.kernel == "linear")
-
-    def _solve(self, solver: Solver, warm: bool) -> Certificate:
-        solver.rows.price = np.where(solver.rows.price > 0, math.inf, 0.0)
-        return solve_hard_margin(solver, self.tol)
-
-    def _unit(self, problem: Problem) -> float:
+    def _unit(self, problem: BinaryProblem) -> float:
         """The total slack that one unit of the caller's budget allows."""
         return 1.0 if self.budget_per_row is None else float(problem.weight.sum()) or 1.0
 
-    def _slack(self, training: TrainingSet) -> Floats:
+    def _slack(self, model: FittedModel, training: TrainingSet) -> Floats:
         """By row and binary problem; 0 where the row is in neither of its classes."""
-        positive, negative = np.array([(part.positive, part.negative) for part in self.parts_]).T
+        positive, negative = np.array([(part.positive, part.negative) for part in model.parts]).T
         labels = training.labels[:, None]
-        violation = 1 - np.where(labels == positive, 1, -1) * self._scores(training.X)
+        violation = 1 - np.where(labels == positive, 1, -1) * model.scores(training.X, self.n_jobs)
         involved = (labels == positive) | (labels == negative) | (negative == REST)
         return np.where(involved, np.maximum(violation, 0.0), 0.0)

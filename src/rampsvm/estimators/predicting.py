@@ -1,29 +1,22 @@
 """The methods that apply a fitted classifier to rows."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import _safe_indexing, assert_all_finite, gen_batches
+from sklearn.utils import assert_all_finite
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, validate_data
+from sklearn.utils.validation import validate_data
 
-from rampsvm.estimators.cluster.lazy import lazy_on_dask, refuse_lazy
-from rampsvm.estimators.inputs import check_features
-from rampsvm.estimators.parts import Part
-from rampsvm.estimators.predictor import Predictor
-from rampsvm.estimators.training import REST
-from rampsvm.estimators.voting import class_scores
+from rampsvm.estimators.lazy import lazy_on_dask, refuse_lazy
+from rampsvm.models.fitted import FittedModel
+from rampsvm.models.inputs import check_features
+from rampsvm.models.training import REST
+from rampsvm.models.voting import shaped
 from rampsvm.runtime.arrays import Floats
 from rampsvm.theory.roles import Roles, assign_roles
-
-if TYPE_CHECKING:
-    from rampsvm.estimators.probability.calibration import Calibration
-
-_MOST_SCORES = 1 << 22
 
 
 def _wants_probabilities(estimator: "PredictingMixin") -> bool:
@@ -34,15 +27,18 @@ def _wants_probabilities(estimator: "PredictingMixin") -> bool:
 
 class PredictingMixin:
     probability: bool | str = False
-    decision_function_shape: str = "ovr"
-    break_ties: bool = False
-    n_jobs: int | None = None
+    decision_function_shape: str
+    break_ties: bool
+    n_jobs: int | None
+    fitted_: FittedModel
 
-    classes_: Any
-    shape_fit_: tuple[int, ...]
-    parts_: tuple[Part, ...]
-    calibration_: "Calibration | None"
-    _predictor: Predictor
+    @property
+    def _model(self) -> FittedModel:
+        if "fitted_" not in self.__dict__:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self.fitted_
 
     @property
     def _calibrates(self) -> bool:
@@ -52,37 +48,33 @@ class PredictingMixin:
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class of each row: the most probable if calibrated, else by the binary scores."""
-        X = self._check_query(X)
-        if self.calibration_ is not None:
-            codes = self._from_scores(self.calibration_.probabilities, X).argmax(axis=1)
-        else:
-            codes = self._predictor.classes(X, self.n_jobs, self.break_ties)
-        return self.classes_[codes]
+        model = self._model
+        return model.classes[model.codes(self._check_query(X), self.n_jobs, self.break_ties)]
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Scores shaped as scikit-learn's; with `probability=True`, calibrated to agree."""
-        X = self._check_query(X)
-        if self.calibration_ is None:
-            return self._from_scores(self._shaped, X)
-        decide = partial(self.calibration_.decision, shape=self.decision_function_shape)
-        return self._from_scores(decide, X)
+        if (calibration := self._model.calibration) is None:
+            return self.raw_decision_function(X)
+        decide = partial(calibration.decision, shape=self.decision_function_shape)
+        return self._model.from_scores(decide, self._check_query(X), self.n_jobs)
 
     @lazy_on_dask
     def raw_decision_function(self, X: Any) -> Floats:
         """`decision_function` without calibration: for two classes, f(x) itself."""
-        return self._from_scores(self._shaped, self._check_query(X))
+        model = self._model
+        layout = len(model.classes), model.decision.multi_class, self.decision_function_shape
+        return model.from_scores(lambda f: shaped(f, *layout), self._check_query(X), self.n_jobs)
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, calibrated out of fold."""
-        X = self._check_query(X)
-        if self.calibration_ is None:
+        if (calibration := self._model.calibration) is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self._from_scores(self.calibration_.probabilities, X)
+        return self._model.from_scores(calibration.probabilities, self._check_query(X), self.n_jobs)
 
     @available_if(_wants_probabilities)  # type: ignore[untyped-decorator]
     @lazy_on_dask
@@ -95,54 +87,26 @@ class PredictingMixin:
 
         With several classes, name one of `parts_`; the result covers the rows of its classes.
         """
-        if any(p.certificate.approximate for p in getattr(self, "parts_", ())):
+        model = self._model
+        if model.certificate.approximate:
             raise ValueError("roles needs the multipliers, which a low-rank model does not keep.")
-        scores, y = self._scores(self._check_query(X)), np.ravel(y)
-        if not len(scores) == len(y) == self.shape_fit_[0]:
-            raise ValueError(f"roles needs the {self.shape_fit_[0]} training rows and labels.")
-        if unknown := set(y.tolist()) - set(self.classes_.tolist()):
+        scores, y = model.scores(self._check_query(X), self.n_jobs), np.ravel(y)
+        if not len(scores) == len(y) == model.shape[0]:
+            raise ValueError(f"roles needs the {model.shape[0]} training rows and labels.")
+        if unknown := set(y.tolist()) - set(model.classes.tolist()):
             raise ValueError(f"y holds {unknown.pop()!r}, which is not one of the model's classes.")
-        if part is None and len(self.parts_) > 1:
+        if part is None and len(model.parts) > 1:
             raise ValueError("With several classes, choose one of parts_ with part=.")
-        chosen = self.parts_[part or 0]
-        positive = y == self.classes_[chosen.positive]
-        rows = positive | (chosen.negative == REST) | (y == self.classes_[chosen.negative])
-        alpha = np.zeros(len(y))
-        alpha[chosen.support] = chosen.multipliers
+        chosen = model.parts[part or 0]
+        positive = y == model.classes[chosen.positive]
+        rows = positive | (chosen.negative == REST) | (y == model.classes[chosen.negative])
+        alpha = chosen.dense(len(y))
         mu, tol = chosen.certificate.mu, chosen.certificate.tol
         signs = 2.0 * positive[rows] - 1
         return assign_roles(scores[rows, part or 0], signs, alpha[rows], mu=mu, tol=tol)
 
-    def _scores(self, X: Any) -> Floats:
-        """By row and binary problem."""
-        return self._predictor.scores(X, self.n_jobs).T
-
-    def _from_scores(self, finish: Callable[[Floats], Floats], X: Any) -> Floats:
-        """`finish(scores)`, without holding a score for every row and every pair of classes."""
-        n_problems = len(self._predictor.intercept)
-        size = _MOST_SCORES // n_problems + 1
-        if n_problems <= len(self.classes_) or (n_rows := _num_samples(X)) <= size:
-            return finish(self._scores(X))
-        batches = (_safe_indexing(X, rows) for rows in gen_batches(n_rows, size))
-        return np.concatenate([finish(self._scores(batch)) for batch in batches])
-
-    def _shaped(self, scores: Floats) -> Floats:
-        if len(self.classes_) == 2:
-            return scores[:, 0]
-        if self._predictor.multi_class == "ovo" and self.decision_function_shape == "ovr":
-            scores = class_scores(scores.T, len(self.classes_)).T
-        return np.ascontiguousarray(scores)
-
-    def _fitted(self) -> Predictor:
-        if "_predictor" not in self.__dict__:
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
-        return self._predictor
-
     def _check_query(self, X: Any) -> Any:
-        function = self._fitted().kernel.function
-        n_train = self.shape_fit_[0]
+        function, n_train = self._model.decision.kernel.function, self._model.shape[0]
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if function == "precomputed" and len(shape) == 2 and shape[1] != n_train:
             assert_all_finite(X, input_name="X")  # scikit-learn names this fault first

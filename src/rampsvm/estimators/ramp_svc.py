@@ -1,22 +1,15 @@
 """The ramp-loss classifier."""
 
-import math
 import warnings
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from rampsvm.estimators.base import BaseSVC
-from rampsvm.estimators.cluster.lazy import lazy_after_dask_fit
-from rampsvm.estimators.parts import Part
-from rampsvm.estimators.training import REST, Problem, TrainingSet
+from rampsvm.estimators.lazy import lazy_after_dask_fit
+from rampsvm.models.training import REST
+from rampsvm.runtime import options as allow
 from rampsvm.runtime.arrays import Indices
-from rampsvm.solvers.ramp import solve_ramp
-from rampsvm.solvers.ramp.starts import keep_all
-from rampsvm.solvers.seam import Solver
-from rampsvm.theory.certificate import Certificate
 
 
 class ConstantModelWarning(UserWarning):
@@ -46,15 +39,7 @@ class RampSVC(BaseSVC):
         The sorted rows that were dropped, in any binary problem.
     """
 
-    mu: float
-    effort: float
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseSVC._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="neither")],
-        "mu": [Interval(Real, 0, None, closed="right")],
-        "effort": [Interval(Real, 0, None, closed="left")],
-    }
+    _rules: ClassVar[dict[str, allow.Allowed]] = BaseSVC._rules | {"C": allow.POSITIVE}
 
     def __init__(
         self,
@@ -84,32 +69,9 @@ class RampSVC(BaseSVC):
     ) -> None:
         self._keep_options(locals())
 
-    def _solve(self, solver: Solver, warm: bool, share: float = 1.0) -> Certificate:
-        if self.mu == math.inf:
-            solver.each(keep_all)
-            return solver.solve_and_certify(self.tol)
-        return solve_ramp(solver, float(self.mu), self.tol, effort=share * self.effort, warm=warm)
-
-    def _fit_part(self, problem: Problem, solver: Solver, warm: bool) -> Part:
-        certificate = self._solve(solver, warm, self._share_of_effort(problem.training))
-        return Part.of(problem, solver, certificate, linear=self.kernel == "linear")
-
-    def _share_of_effort(self, training: TrainingSet) -> float:
-        """Many small binary problems make a large fit, which by default must stay fast."""
-        n_classes = len(training.classes)
-        if n_classes == 2 or self.effort > 1:
-            return 1.0
-        n_parts = n_classes if self.multi_class == "ovr" else math.comb(n_classes, 2)
-        return min(1.0, 6 / n_parts, 2000 / (n_classes * len(training.row)))
-
     def _warn(self) -> None:
         super()._warn()
-        constant = [
-            part
-            for part in self.parts_
-            if len(part.outliers) and part.certificate.margin == math.inf
-        ]
-        if not constant:
+        if not (constant := self._model.constant_parts):
             return
         part, subject = constant[0], "The fit is a constant classifier"
         if len(self.parts_) > 1:
@@ -118,10 +80,11 @@ class RampSVC(BaseSVC):
                 f"{len(constant)} of the {len(self.parts_)} binary problems, such as "
                 f"{self.classes_[part.positive]} against {other}, have a constant classifier"
             )
+        mu = part.certificate.mu
         advice = (
-            f"with mu={self.mu:g}, dropping a whole class as outliers costs less than any boundary "
+            f"with mu={mu:g}, dropping a whole class as outliers costs less than any boundary "
             "that was found. Raise mu to 2, raise C or set class_weight='balanced'."
-            if self.mu < 2
+            if mu < 2
             else "hinge loss finds no boundary either, so a whole class is dropped as outliers. "
             "Set class_weight='balanced', raise C or use a more flexible kernel."
         )
@@ -130,5 +93,4 @@ class RampSVC(BaseSVC):
     @property
     @lazy_after_dask_fit
     def outliers_(self) -> Indices:
-        self._fitted()
         return np.unique(np.concatenate([part.outliers for part in self.parts_]))

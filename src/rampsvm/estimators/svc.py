@@ -1,13 +1,8 @@
 """The hinge-loss classifier."""
 
-import math
 from typing import Any
 
 from rampsvm.estimators.base import BaseSVC
-from rampsvm.solvers.hard_margin import solve_hard_margin
-from rampsvm.solvers.ramp.starts import keep_all
-from rampsvm.solvers.seam import Solver
-from rampsvm.theory.certificate import Certificate
 
 
 class SVC(BaseSVC):
@@ -64,6 +59,8 @@ class SVC(BaseSVC):
         What was proved about the fit.
     parts_ : tuple of Part
         Each binary problem's rows, multipliers and certificate.
+    fitted_ : FittedModel
+        The model itself, of which the other attributes are views.
     support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_,
     class_weight_, n_iter_, fit_status_, shape_fit_
         As in scikit-learn.
@@ -100,9 +97,3 @@ class SVC(BaseSVC):
         if self.break_ties and self.decision_function_shape == "ovo":  # as in scikit-learn
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return super().predict(X)
-
-    def _solve(self, solver: Solver, warm: bool) -> Certificate:
-        solver.each(keep_all)
-        if math.inf == self.C:
-            return solve_hard_margin(solver, self.tol)
-        return solver.solve_and_certify(self.tol)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO, Any
 
+from rampsvm.encoding.cells import AMBIGUOUS_NUMBER
+from rampsvm.encoding.names import unique_names
 from rampsvm.io.layout import Row, read_rows, to_batches
 from rampsvm.io.source import Batch, ReadOptions, Source
-from rampsvm.tables.cells import AMBIGUOUS_NUMBER
-from rampsvm.tables.names import unique_names
-from rampsvm.tables.wording import quoted
+from rampsvm.runtime.wording import quoted
 
 # In order of preference: decimal commas can split the rows of a semicolon file evenly too.
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}

@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from rampsvm.io.source import BATCH_CELLS, Batch, ReadOptions, Source
-from rampsvm.tables.cells import (
+from rampsvm.encoding.cells import (
     AMBIGUOUS_NUMBER,
     MISSING,
     decimal_mark,
@@ -17,14 +16,15 @@ from rampsvm.tables.cells import (
     looks_like_date,
     written_number,
 )
-from rampsvm.tables.names import (
+from rampsvm.encoding.names import (
     blank_first_names,
     match_names,
     name_key,
     positional_name,
     unique_names,
 )
-from rampsvm.tables.wording import counted, quoted
+from rampsvm.io.source import BATCH_CELLS, Batch, ReadOptions, Source
+from rampsvm.runtime.wording import counted, quoted
 
 Row: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
 

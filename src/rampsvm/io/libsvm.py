@@ -9,7 +9,7 @@ import pandas as pd
 
 from rampsvm.io.source import BATCH_CELLS, Batch, Source
 from rampsvm.runtime.arrays import Matrix
-from rampsvm.tables.wording import quoted
+from rampsvm.runtime.wording import quoted
 
 _ROW = re.compile(r"\s*(?:[^\s:,;]+\s+)?(?:qid:\d+\s+)?\d+:[-+\w.]+(?:\s+\d+:\S+)*\s*")
 

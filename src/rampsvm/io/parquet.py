@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from rampsvm.encoding.names import blank_first_names, unique_names
 from rampsvm.io.source import BATCH_CELLS, Batch, Source
 from rampsvm.tables.examples import Piece
-from rampsvm.tables.names import blank_first_names, unique_names
 
 _PIECE_CELLS = 4_000_000
 

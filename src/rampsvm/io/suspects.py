@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from rampsvm.encoding.cells import count_texts, fold, read_numbers
+from rampsvm.encoding.names import match_names, unique_names
 from rampsvm.io.reading import open_source, read_whole
 from rampsvm.io.source import Batch, ReadOptions
-from rampsvm.tables.cells import count_texts, fold, read_numbers
-from rampsvm.tables.examples import Roles
+from rampsvm.tables.examples import ColumnRoles
 from rampsvm.tables.fingerprints import LIST_COLUMNS
-from rampsvm.tables.names import match_names, unique_names
 from rampsvm.tables.review import DECISIONS, SEALED_CHECK
 
 _MOST_CELLS = 30  # of the user's own row, shown beside each suspect
@@ -34,7 +34,7 @@ def _from_spreadsheet_text(text: str) -> str:
     return text[1:] if text[:1] == "'" and as_spreadsheet_text(text[1:]) == text else text
 
 
-def render_suspects(suspects: pd.DataFrame, data: Batch, roles: Roles) -> bytes:
+def render_suspects(suspects: pd.DataFrame, data: Batch, roles: ColumnRoles) -> bytes:
     """The file's bytes: `suspects`, with each row's own cells before its check."""
     table = suspects.drop(columns="check").rename_axis("row").reset_index()
     table["score"] = table["score"].round(3)

@@ -13,7 +13,7 @@ from rampsvm.runtime.jit import compiled
 Supply = tuple[Reals, Reals, int, int, Indices]
 
 
-class Block(NamedTuple):
+class KernelBlock(NamedTuple):
     """Row i is values[slots[i]], padded to whole vectors; `supply` fills those with no slot yet."""
 
     values: Reals
@@ -22,7 +22,10 @@ class Block(NamedTuple):
     supply: Supply | None
 
     @classmethod
-    def complete(cls, values: Reals) -> "Block":
+    def complete(cls, values: Reals, added_diagonal: Floats | None = None) -> "KernelBlock":
+        """Overwrites the diagonal of `values`."""
+        if added_diagonal is not None:
+            values[np.diag_indices(len(values))] += added_diagonal
         return cls(values, np.arange(len(values)), values.diagonal().copy(), None)
 
     def require(self, rows: Indices) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rampsvm.kernels.block import Block
+from rampsvm.kernels.block import KernelBlock
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.kernels.points import Points, Space
@@ -18,6 +18,8 @@ from rampsvm.runtime.threads import Workers
 
 _WORTH_A_THREAD = 4e5  # cycles
 _WORTH_MIRRORING = 10  # cycles per value, above which copying half a matrix beats evaluating it
+_WORTH_ROW_BY_ROW = 2.5  # cycles per value, up to which a few rows at a time are as quick as all
+_FEW_ROWS = 256  # their whole matrix is evaluated at once, whatever it costs
 _LONGEST_CALL = 3e8  # cycles; Ctrl-C waits for one call
 _PACKED_VALUES = 1 << 22  # the most that a one-off product packs at a time
 NO_SLOTS = np.empty(0, np.intp)
@@ -70,6 +72,7 @@ class Gram(ABC):
     definite: bool | None
     cycles: float  # a rough cost of one float32 value
     magnitude: Floats  # see `Points.magnitude`
+    is_linear = is_bounded = False
     single_precision = False  # whether float32 is available, and safe from overflow
     row_by_row = False  # whether a `block` leaves rows until they are needed
     centre: Floats | None = None  # the origin of a linear kernel
@@ -82,9 +85,9 @@ class Gram(ABC):
     def whole(self, rows: Indices, workers: Workers) -> Reals:
         """The square matrix of these rows in float64, `padded` with finite values."""
 
-    def block(self, rows: Indices, workers: Workers) -> Block:
+    def block(self, rows: Indices, workers: Workers) -> KernelBlock:
         """`whole`, but perhaps with rows left until they are needed."""
-        return Block.complete(self.whole(rows, workers))
+        return KernelBlock.complete(self.whole(rows, workers))
 
     @abstractmethod
     def targets(self, rows: Indices, dtype: Any) -> Targets: ...
@@ -181,12 +184,13 @@ class Panels(Targets):
 class FormulaGram(Gram):
     """A built-in kernel, evaluated when needed and never stored whole."""
 
-    def __init__(self, kernel: Kernel, X: Matrix, rows: Indices) -> None:
-        self.points = Space(kernel, X, rows).embed(X)
+    def __init__(self, kernel: Kernel, X: Matrix, rows: Indices, centred: bool = True) -> None:
+        self.points = Space(kernel, X, rows, centred).embed(X)
         self._remembered: tuple[Reals, Indices] | None = None
         self.cycles = self.points.cycles
-        self.row_by_row = not self.points.space.sparse and self.cycles <= 2.5
+        self.row_by_row = not self.points.space.sparse and self.cycles <= _WORTH_ROW_BY_ROW
         self.centre = self.points.space.centre
+        self.is_linear, self.is_bounded = kernel.function == "linear", kernel.is_bounded
         self.magnitude = self.points.magnitude
         self.single_precision = self.points.fits_float32
         self.definite = kernel.function != "sigmoid" and (
@@ -210,7 +214,7 @@ class FormulaGram(Gram):
         if self._remembered is not None:
             matrix, place = self._remembered
             return square_piece(matrix, place[rows])
-        if self.cycles < _WORTH_MIRRORING or len(rows) < 256:
+        if self.cycles < _WORTH_MIRRORING or len(rows) < _FEW_ROWS:
             return self.targets(rows, np.float64).values(rows, workers)
         matrix = np.zeros((len(rows), padded(len(rows), np.float64)))
         step = padded(len(rows) // 8, np.float64)
@@ -221,15 +225,15 @@ class FormulaGram(Gram):
             matrix[start : start + len(strip), start : len(rows)] = values.T
         return matrix
 
-    def block(self, rows: Indices, workers: Workers) -> Block:
-        if not self.row_by_row or len(rows) < 256:
+    def block(self, rows: Indices, workers: Workers) -> KernelBlock:
+        if not self.row_by_row or len(rows) < _FEW_ROWS:
             return super().block(rows, workers)
         points, shape = self.points, self.points.shape
         packed = (
             points.as_targets(rows, np.float64, shape),
             points.as_sources(rows, np.float64, shape),
         )
-        return Block(
+        return KernelBlock(
             aligned_empty((len(rows), padded(len(rows), np.float64)), np.float64),
             np.full(len(rows), -1),
             points.diagonal[rows],

@@ -15,6 +15,14 @@ class Kernel:
     coef0: float = 0.0
 
     @property
+    def has_gamma(self) -> bool:
+        return self.function in ("rbf", "poly", "sigmoid")
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.function in ("rbf", "sigmoid")
+
+    @property
     def is_formula(self) -> bool:
         """Whether we evaluate it from features, rather than the user."""
         return isinstance(self.function, str) and self.function != "precomputed"

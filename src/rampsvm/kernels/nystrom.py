@@ -1,7 +1,6 @@
 """Nyström's low-rank approximation: features whose inner products stand in for the kernel."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -39,15 +38,14 @@ class Landmarks:
         inverse, _ = lapack.dtrtri(factor[:rank, :rank])
         return cls(kernel, candidates[chosen], chosen, np.triu(inverse))
 
-    def precision(self, n_rows: float) -> Any:
-        """Many features are kept in float32, which moves a score by about 1e-7·|w|."""
-        return np.float64 if n_rows * len(self.chosen) <= _MOST_IN_FLOAT64 else np.float32
-
-    def fill(
-        self, features: Reals, X: Matrix, index: Indices, clock: Clock, workers: Workers
-    ) -> None:
-        """Write φ of these rows, a block at a time, for as long as the clock allows."""
+    def features(
+        self, X: Matrix, index: Indices, n_rows: int, clock: Clock, workers: Workers
+    ) -> Reals:
+        """φ of these rows, among `n_rows` in all; 0 for those that the clock left no time for."""
         count = len(self.chosen)
+        # Many features are kept in float32, which moves a score by about 1e-7·|w|.
+        dtype = np.float64 if n_rows * count <= _MOST_IN_FLOAT64 else np.float32
+        features = np.zeros((len(index), count), dtype)
         space = Space(self.kernel, self.points, np.arange(count))
         points = space.embed(self.points)
         sources = points.as_sources(np.arange(count), np.float64, points.shape)
@@ -62,3 +60,4 @@ class Landmarks:
             features[first : first + size] = values.T @ self.whitening
 
         workers.map(work, range(0, len(index), size))
+        return features

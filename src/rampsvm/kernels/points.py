@@ -22,9 +22,12 @@ _FAR = 2000.0  # beyond this squared length, |x|² + |z|² - 2<x, z> loses too m
 
 
 class Space:
-    """The map x → scale·(x - centre), fitted to some rows of a matrix."""
+    """The map x → scale·(x - centre), fitted to some rows of a matrix.
 
-    def __init__(self, kernel: Kernel, X: Matrix, rows: Indices) -> None:
+    A linear kernel is moved only if `centred`, which changes its values.
+    """
+
+    def __init__(self, kernel: Kernel, X: Matrix, rows: Indices, centred: bool = True) -> None:
         self.kernel = kernel
         self.n_features = n_features = X.shape[1]
         self.degree = kernel.degree if kernel.function == "poly" else 1
@@ -52,7 +55,7 @@ class Space:
         sample = X[rows[:: len(rows) // (_SAMPLE if n_features < 256 else _SAMPLE // 4) + 1]]
         sample = sample.toarray() if is_sparse(sample) else sample
         self.centre = np.zeros(n_features)
-        if kernel.function in ("rbf", "linear") and len(sample):
+        if len(sample) and (kernel.function == "rbf" or (kernel.function == "linear" and centred)):
             # The median resists outliers, and leaves one-hot columns sparse however scaled.
             self.centre += np.sort(sample, axis=0)[len(sample) // 2]
         if kernel.function == "rbf" and len(sample):

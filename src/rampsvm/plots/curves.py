@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rampsvm.estimators.max_margin import MaxMarginClassifier
+from rampsvm.estimators.svc import SVC
 from rampsvm.plots import canvas
 from rampsvm.theory.loss import prox_set, prox_threshold, ramp_loss
 
@@ -59,9 +61,6 @@ def plot_margin_path(
 
     `options` go to `SVC` or `MaxMarginClassifier`; the kernel is linear unless they say otherwise.
     """
-    from rampsvm.estimators.max_margin import MaxMarginClassifier
-    from rampsvm.estimators.svc import SVC
-
     if (Cs is None) == (budgets is None):
         raise ValueError("Give either Cs or budgets.")
     if (n_classes := len(np.unique(y))) != 2:

@@ -5,11 +5,11 @@ import math
 import jinja2
 
 from rampsvm import __version__
+from rampsvm.encoding.names import find_column
 from rampsvm.report import charts, phrases
+from rampsvm.runtime.wording import counted, shortened
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.metrics import LOSSES, METRICS, show
-from rampsvm.tables.names import find_column
-from rampsvm.tables.wording import counted, shortened
 
 _COLOURS = (
     *("#2166ac", "#e08214", "#1b9e77", "#c51b7d", "#7b5fc0"),

@@ -4,12 +4,12 @@ import math
 
 import pandas as pd
 
+from rampsvm.encoding.encoders import Encoding, SparseEncoding
+from rampsvm.runtime.wording import counted
 from rampsvm.tables.assessment import Assessment
 from rampsvm.tables.classifier import TableClassifier
-from rampsvm.tables.encoding import Encoding, SparseEncoding
-from rampsvm.tables.examples import Roles
+from rampsvm.tables.examples import ColumnRoles
 from rampsvm.tables.metrics import METRICS, Score, show, show_gain
-from rampsvm.tables.wording import counted
 from rampsvm.theory.certificate import Certificate
 
 
@@ -18,7 +18,7 @@ def convergence(certificate: Certificate) -> str:
     return f"{converged}{certificate.verdict} That says nothing about predictions."
 
 
-def column_readings(encoding: Encoding, roles: Roles) -> list[tuple[str, str, str]]:
+def column_readings(encoding: Encoding, roles: ColumnRoles) -> list[tuple[str, str, str]]:
     """The name, kind and note of each column but the target, in the table's order."""
     if isinstance(encoding, SparseEncoding):
         scaled = "scaled" if (encoding.scale != 1).any() else "not scaled"

@@ -18,6 +18,18 @@ def is_sparse(X: object) -> bool:
     return issparse(X)
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__")
+
+
+def in_whole_rows(X: Any) -> Any:
+    """A Dask array or dataframe whose partitions are whole rows, or an error."""
+    if getattr(X, "ndim", None) != 2:
+        raise ValueError("X must be a two-dimensional Dask array or a Dask dataframe.")
+    return X if hasattr(X, "columns") else X.rechunk({1: -1})
+
+
 def count_rows(X: Any) -> int:
     """The rows of a matrix, or of any collection that a kernel function takes."""
     return int(X.shape[0] if hasattr(X, "shape") else len(X))

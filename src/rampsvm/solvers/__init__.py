@@ -1,1 +1,1 @@
-"""Engines for the hinge problem with per-row costs, and the searches written on them."""
+"""One dual problem (`problem`), one interface to it (`solver`), and the engines behind that."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rampsvm.estimators.parts import NEVER
+from rampsvm.models.parts import NEVER
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.cached import cached_property
 from rampsvm.tables.metrics import decide

@@ -10,16 +10,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from rampsvm.estimators.folds.splitting import deal_folds
-from rampsvm.estimators.training import TrainingSet
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import single_threaded_blas
+from rampsvm.runtime.wording import counted
+from rampsvm.selection.splitting import deal_folds
 from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.copies import units_of
 from rampsvm.tables.examples import Examples
-from rampsvm.tables.metrics import Judge, Score, confusion, decide
-from rampsvm.tables.search import Budget, Search, Training, Tuning, without
-from rampsvm.tables.wording import counted
+from rampsvm.tables.metrics import Evaluator, Score, confusion, decide
+from rampsvm.tables.search import Procedure, TimedFit, Tuning, without
 
 _FOLDS = 5
 _ROWS_AT_A_TIME = 1000  # predicted between looks at the clock
@@ -55,20 +56,24 @@ class Assessment:
     ramp_gain: Score | None = None
 
     @classmethod
-    def of(cls, judge: Judge, probabilities: dict[str, Floats], scheme: str) -> "Assessment":
+    def of(
+        cls, evaluator: Evaluator, probabilities: dict[str, Floats], scheme: str
+    ) -> "Assessment":
         """From the probabilities of "chosen", perhaps "ramp", and rivals under their names."""
         rivals = dict(probabilities)
         chosen, ramp = rivals.pop("chosen"), rivals.pop("ramp", None)
         ramp = ramp if "plain SVM" in rivals else None
         return cls(
-            metric=judge.metric,
-            rows=len(judge.truth),
+            metric=evaluator.metric,
+            rows=len(evaluator.truth),
             scheme=scheme,
-            score=judge.score(chosen),
-            confusion=confusion(judge.truth, decide(chosen, judge.costs), None, chosen.shape[1]),
-            rivals={name: judge.score(values) for name, values in rivals.items()},
-            ramp=None if ramp is None else judge.score(ramp),
-            ramp_gain=None if ramp is None else judge.gain(ramp, rivals["plain SVM"]),
+            score=evaluator.score(chosen),
+            confusion=confusion(
+                evaluator.truth, decide(chosen, evaluator.costs), None, chosen.shape[1]
+            ),
+            rivals={name: evaluator.score(values) for name, values in rivals.items()},
+            ramp=None if ramp is None else evaluator.score(ramp),
+            ramp_gain=None if ramp is None else evaluator.gain(ramp, rivals["plain SVM"]),
         )
 
 
@@ -77,56 +82,56 @@ class Trial:
     """Tuning and fitting on some rows, and the predictions for others."""
 
     tuning: Tuning
-    training: Training
+    fit: TimedFit
     held_out: Examples
     units: Indices  # of the held-out rows
     probabilities: dict[str, Floats]
 
 
 def _run_trial(
-    search: Search, examples: Examples, held_out: Examples, units: Indices, budget: Budget
+    procedure: Procedure, examples: Examples, held_out: Examples, units: Indices, clock: Clock
 ) -> Trial:
-    n_classes = search.n_classes
-    tuning = search.tune(examples, budget.share(0.35))
-    tuning, training = search.fit_best(examples, tuning, budget.share(0.6))
+    n_classes = procedure.n_classes
+    tuning = procedure.tune(examples, clock.share(0.35))
+    tuning, fit = procedure.fit_best(examples, tuning, clock.share(0.6))
     start = time.monotonic()
-    scored, chosen = _predict_in_time(training, held_out, n_classes, budget.share(0.5))
-    held_out, seconds = held_out[scored], training.seconds + time.monotonic() - start
+    scored, chosen = _predict_in_time(fit, held_out, n_classes, clock.share(0.5))
+    held_out, seconds = held_out[scored], fit.seconds + time.monotonic() - start
 
     # A rival that was stopped early would make the chosen model look better than it is.
     predicted = {tuning.chosen: chosen}
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
-        if settings is not None and settings not in predicted and budget.left > seconds:
-            rival = search.fit(examples, settings, budget, training.rows)
+        if settings is not None and settings not in predicted and clock.seconds_left > seconds:
+            rival = procedure.fit(examples, settings, clock, fit.rows)
             if rival.finished:
                 predicted[settings] = probabilities_of(rival.model, held_out.X, n_classes)
     probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}
-    if budget.left and (
-        logistic := _logistic_regression(search.sample(examples, training.rows), budget)
+    if clock.seconds_left and (
+        logistic := _logistic_regression(procedure.sample(examples, fit.rows), clock)
     ):
         probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
     totals = np.bincount(examples.labels, examples.weights * (examples.emphasis > 0), n_classes)
     probabilities["majority class"] = np.tile(totals / totals.sum(), (len(held_out), 1))
-    return Trial(tuning, training, held_out, units[scored], probabilities)
+    return Trial(tuning, fit, held_out, units[scored], probabilities)
 
 
 def _predict_in_time(
-    training: Training, rows: Examples, n_classes: int, budget: Budget
+    fit: TimedFit, rows: Examples, n_classes: int, clock: Clock
 ) -> tuple[Indices, Floats]:
     """Which of the rows there was time for, a random share of them, and their probabilities."""
-    n_pieces = 1 if budget.deadline == math.inf else math.ceil(len(rows) / _ROWS_AT_A_TIME)
+    n_pieces = 1 if not clock.is_limited else math.ceil(len(rows) / _ROWS_AT_A_TIME)
     order = np.random.default_rng(0).permutation(len(rows))
     probabilities = np.full((len(rows), n_classes), math.nan)
     for piece in np.array_split(order, n_pieces):
-        probabilities[piece] = probabilities_of(training.model, rows.X[piece], n_classes)
-        if not budget.left:
+        probabilities[piece] = probabilities_of(fit.model, rows.X[piece], n_classes)
+        if not clock.seconds_left:
             break
     scored = np.flatnonzero(~np.isnan(probabilities[:, 0]))
     return scored, probabilities[scored]
 
 
-def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression | None:
+def _logistic_regression(rows: Examples, clock: Clock) -> LogisticRegression | None:
     """Fitted in short runs, so that it too heeds the deadline; None if it misses that."""
     model = LogisticRegression(max_iter=40, warm_start=True)
     with warnings.catch_warnings(), single_threaded_blas():
@@ -136,26 +141,26 @@ def _logistic_regression(rows: Examples, budget: Budget) -> LogisticRegression |
             model.fit(rows.X, rows.labels, rows.emphasis)
             if model.n_iter_.max() < model.max_iter:
                 break
-            if not budget.left:
+            if not clock.seconds_left:
                 return None
     return model
 
 
-def _splits(examples: Examples, units: Indices, search: Search) -> list[Indices]:
+def _splits(examples: Examples, units: Indices, procedure: Procedure) -> list[Indices]:
     """The folds to hold out: all five of a small table, and of a larger one as few as suffice.
 
     They follow the given labels, so a review does not move them.
     """
-    n_folds, n_classes = max(_FOLDS, len(examples) // _MOST_ROWS), search.n_classes
+    n_folds, n_classes = max(_FOLDS, len(examples) // _MOST_ROWS), procedure.n_classes
     rows = TrainingSet(examples.X, np.arange(n_classes), examples.given, examples.weights, None)
     folds = []
-    for fold in deal_folds(rows, n_folds, groups=units, random_state=search.seed):
+    for fold in deal_folds(rows, n_folds, groups=units, random_state=procedure.seed):
         others = np.delete(np.where(examples.emphasis > 0, examples.labels, -1), fold.test)
         if len(fold.test) and len(np.unique(others[others >= 0])) > 1:
             folds.append(np.sort(fold.test))
     n_units = len(np.unique(units))
     enough = min(_ENOUGH_ROWS * n_folds / n_units, _MOST_PAIRS / math.comb(n_classes, 2))
-    return folds[: math.ceil(enough * search.effort)]
+    return folds[: math.ceil(enough * procedure.effort)]
 
 
 @dataclass(frozen=True)
@@ -163,7 +168,7 @@ class Run:
     """The model of all the rows, and the trials that say how good it is."""
 
     tuning: Tuning
-    training: Training
+    fit: TimedFit
     trials: list[Trial]
     scheme: str
     n_rows: int  # that could have been trained on
@@ -175,7 +180,7 @@ class Run:
         if not self.trials:
             return None
         parts = [trial.held_out for trial in self.trials]
-        judge = Judge(
+        evaluator = Evaluator(
             metric=metric,
             costs=costs,
             truth=np.concatenate([part.given for part in parts]),
@@ -190,21 +195,21 @@ class Run:
         }
         # The folds' class shares differ by chance, which must not look like a ranking of the rows.
         probabilities["majority class"][:] = probabilities["majority class"].mean(axis=0)
-        return Assessment.of(judge, probabilities, self.scheme)
+        return Assessment.of(evaluator, probabilities, self.scheme)
 
     def caveats(self) -> list[str]:
         notes = []
         if self.tuning.cut_short:
             notes.append("Time ran out in the tuning, so better settings may exist.")
-        if self.training.rows < self.n_rows:
+        if self.fit.rows < self.n_rows:
             notes.append(
-                f"Time allowed training on {self.training.rows:,} of the {self.n_rows:,} rows; "
+                f"Time allowed training on {self.fit.rows:,} of the {self.n_rows:,} rows; "
                 "the certificate is about those."
             )
-        others = [t.training for t in self.trials if t.training is not self.training]
-        if not all(training.model.certificate_.is_kkt for training in others):
+        others = [t.fit for t in self.trials if t.fit is not self.fit]
+        if not all(fit.model.certificate_.is_kkt for fit in others):
             notes.append("The fits behind the score did not converge, so it may be too low.")
-        elif any(training.rows < self.training.rows / 2 for training in others):
+        elif any(fit.rows < self.fit.rows / 2 for fit in others):
             notes.append("The fits behind the score had far fewer rows, so it may be too low.")
         if self.trials and (count := len(np.unique(units := self._units()))) < min(10, len(units)):
             notes.append(f"The score rests on {counted(count, 'group')}, so it is very rough.")
@@ -215,47 +220,45 @@ class Run:
 
 
 def learn(
-    search: Search,
+    procedure: Procedure,
     examples: Examples,
     test: Examples | None,
-    budget: Budget,
+    clock: Clock,
     announce: Callable[[str], None],
 ) -> Run:
     """Tune and fit on all of `examples`, and try the same on `test`, or else on held-out folds."""
     n_rows = int(np.count_nonzero(examples.emphasis))
     if test is not None:
         announce("tuning and fitting")
-        trial = _run_trial(search, examples, test, units_of(test), budget)
-        return Run(trial.tuning, trial.training, [trial], "test rows", n_rows)
+        trial = _run_trial(procedure, examples, test, units_of(test), clock)
+        return Run(trial.tuning, trial.fit, [trial], "test rows", n_rows)
 
     units = units_of(examples)
-    folds = _splits(examples, units, search)
+    folds = _splits(examples, units, procedure)
     trials: list[Trial] = []
-    scoring, seconds = budget.share(0.5), 0.0
+    scoring, seconds = clock.share(0.5), 0.0
     for number, fold in enumerate(folds, 1):
-        if seconds > scoring.left:  # better fewer folds than one done less fully than the first
+        if (
+            seconds > scoring.seconds_left
+        ):  # better fewer folds than one done less fully than the first
             break
         announce(f"scoring, fold {number} of {len(folds)}")
         start = time.monotonic()
         others = without(examples, fold)
-        trials.append(_run_trial(search, others, examples[fold], units[fold], scoring))
+        trials.append(_run_trial(procedure, others, examples[fold], units[fold], scoring))
         seconds = time.monotonic() - start
 
     announce("tuning and fitting on all rows")
     scheme = "rows held out from tuning and training"
     share = sum(len(trial.held_out) for trial in trials) / len(examples)
     first = trials[0] if trials else None
-    if first and budget.left < first.training.seconds:
-        return Run(first.tuning, first.training, trials, scheme, n_rows, share)
-    if first and (first.tuning.rows >= 0.95 * search.tuning_rows or first.tuning.cut_short):
+    if first and clock.seconds_left < first.fit.seconds:
+        return Run(first.tuning, first.fit, trials, scheme, n_rows, share)
+    if first and (first.tuning.rows >= 0.95 * procedure.tuning_rows or first.tuning.cut_short):
         tuning = first.tuning  # another sample, or another short search, would be no better
     else:
-        tuning = search.tune(examples, budget.share(0.5))
-    tuning, training = search.fit_best(examples, tuning, budget)
-    if (
-        first
-        and first.training.finished
-        and not (training.finished and training.rows > first.training.rows)
-    ):
-        tuning, training = first.tuning, first.training
-    return Run(tuning, training, trials, scheme, n_rows, share)
+        tuning = procedure.tune(examples, clock.share(0.5))
+    tuning, fit = procedure.fit_best(examples, tuning, clock)
+    if first and first.fit.finished and not (fit.finished and fit.rows > first.fit.rows):
+        tuning, fit = first.tuning, first.fit
+    return Run(tuning, fit, trials, scheme, n_rows, share)

@@ -3,15 +3,14 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from rampsvm.audit.giveaways import (
@@ -21,28 +20,46 @@ from rampsvm.audit.giveaways import (
     promising_columns,
     without_copies,
 )
+from rampsvm.encoding.encoders import Encoding, SparseEncoding, Unfamiliar
 from rampsvm.estimators.ramp_svc import RampSVC
+from rampsvm.models.options import RULES
+from rampsvm.runtime import options as allow
 from rampsvm.runtime.arrays import Floats, Matrix
+from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.answers import Answers
 from rampsvm.tables.assessment import Assessment, learn
 from rampsvm.tables.copies import copied_from, units_of
-from rampsvm.tables.encoding import Encoding, SparseEncoding, Unfamiliar
-from rampsvm.tables.examples import Examples, Roles, as_table
+from rampsvm.tables.examples import ColumnRoles, Examples, as_table
 from rampsvm.tables.insight import Insight
 from rampsvm.tables.labels import cost_matrix
-from rampsvm.tables.metrics import METRICS, Judge
+from rampsvm.tables.metrics import METRICS, Evaluator
 from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
 from rampsvm.tables.review import Marks
-from rampsvm.tables.search import Budget, Search
+from rampsvm.tables.search import Procedure
 from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.subjects import rows_of_known_subjects
 from rampsvm.tables.suspects import list_suspects
-from rampsvm.tables.wording import counted, quoted
 from rampsvm.theory.certificate import Certificate
 
 _Name = str | int
-_NAME = [str, Integral, None]
+_COLUMN = allow.instance("a column's name or position", str, Integral) | allow.NONE
 _SHARED = ("degree", "coef0", "n_jobs")
+_RULES = {
+    **{name: RULES[name] for name in (*_SHARED, "class_weight", "verbose", "n_components")},
+    **dict.fromkeys(("target", "id", "weight"), _COLUMN),
+    "group": _COLUMN | allow.FLAG,
+    "drop": allow.instance("a list of columns", list, tuple) | _COLUMN,
+    **dict.fromkeys(("types", "costs"), allow.instance("a dict", dict) | allow.NONE),
+    "scaling": allow.one_of("auto", "standard", "none"),
+    "kernel": allow.one_of("auto", "rbf", "linear", "poly", "sigmoid"),
+    **dict.fromkeys(("C", "gamma"), allow.POSITIVE | allow.NONE),
+    **dict.fromkeys(("mu", "max_time"), allow.POSITIVE_OR_INFINITE | allow.NONE),
+    "metric": allow.one_of(*METRICS) | allow.NONE,
+    "audit": allow.FLAG,
+    "effort": allow.POSITIVE,
+    "random_state": allow.SEED,
+}
 LANDMARKS = 500
 _MOST_EXACT_ROWS = 500_000  # in a binary problem; an exact kernel's time grows with their square
 
@@ -110,29 +127,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         Fitted on all the encoded rows, with indices into `classes_` as labels.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **{
-            name: RampSVC._parameter_constraints[name]
-            for name in (*_SHARED, "class_weight", "max_time", "verbose")
-        },
-        **dict.fromkeys(("target", "id", "weight"), _NAME),
-        "group": [*_NAME, bool],
-        "drop": [list, tuple, *_NAME],
-        "types": [dict, None],
-        "scaling": [StrOptions({"auto", "standard", "none"})],
-        "kernel": [StrOptions({"auto", "rbf", "linear", "poly", "sigmoid"})],
-        "C": [Interval(Real, 0, None, closed="neither"), None],
-        "gamma": [Interval(Real, 0, None, closed="neither"), None],
-        "mu": [Interval(Real, 0, None, closed="right"), None],
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "costs": [dict, None],
-        "metric": [StrOptions(set(METRICS)), None],
-        "audit": ["boolean"],
-        "effort": [Interval(Real, 0, None, closed="neither")],
-        "random_state": [Interval(Integral, 0, 2**32, closed="left")],
-    }
-
-    roles_: Roles
+    roles_: ColumnRoles
     encoding_: Encoding
     costs_: Floats | None
     model_: RampSVC
@@ -187,7 +182,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         held-out folds. `review` is `suspects_` with its `decision` column filled in, or several
         such lists. `top` lists that many of the likeliest suspects, flagged or not.
         """
-        budget = Budget.of(self._checked().max_time)
+        clock = Clock.starting_now(self._checked().max_time)
         with stages(self.verbose) as announce:
             announce("reading the columns")
             data = self._prepare(X, y, sample_weight, groups, review)
@@ -201,17 +196,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                     "not known when you predict, drop it."
                 )
 
-            share = budget.share(0.75 if self.audit else 0.95)
-            run = learn(self._search(data, costs), data.examples, tested, share, announce)
+            share = clock.share(0.75 if self.audit else 0.95)
+            run = learn(self._procedure(data, costs, clock), data.examples, tested, share, announce)
             notes += run.caveats()
             assessment = run.assess(self._metric, costs)
             announce("looking for wrong labels")
-            suspects = self._suspects(data, leaks, budget.share(0.85), top) if self.audit else None
+            suspects = self._suspects(data, leaks, clock.share(0.85), top) if self.audit else None
             announce("weighing the columns")
-            insight = Insight.of(data, run.tuning, run.trials, columns, budget)
+            insight = Insight.of(data, run.tuning, run.trials, columns, clock)
 
         self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
-        self.model_, self.costs_, self.assessment_ = run.training.model, costs, assessment
+        self.model_, self.costs_, self.assessment_ = run.fit.model, costs, assessment
         self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
         if not self.certificate_.is_kkt:
             warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
@@ -226,12 +221,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         review: Marks = None,
     ) -> tuple[pd.DataFrame, Prepared]:
         """What `fit` would give as `suspects_`, without a model; and how the table was read."""
-        budget = Budget.of(self._checked().max_time)
+        clock = Clock.starting_now(self._checked().max_time)
         with stages(self.verbose) as announce:
             announce("looking for wrong labels")
             data = self._prepare(X, y, None, None, review)
             leaks = find_giveaways(data.examples.X, data.examples.given, data.encoding.spans)
-            return self._suspects(data, leaks, budget, top), data
+            return self._suspects(data, leaks, clock, top), data
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row or, with costs, that of the least expected cost."""
@@ -275,14 +270,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if metric not in METRICS or (metric == "cost" and self.costs_ is None):
             raise ValueError(f"This model has no metric {metric!r}.")
         rows, notes = labelled_rows(self._named(X), y, self.roles_, self.encoding_, self.classes_)
-        judge = Judge(
+        evaluator = Evaluator(
             metric=metric,
             costs=self.costs_,
             truth=rows.given,
             weights=rows.weights,
             units=units_of(rows),
         )
-        return Assessment.of(judge, {"chosen": self.answers(rows.X).probabilities}, "rows"), notes
+        return Assessment.of(
+            evaluator, {"chosen": self.answers(rows.X).probabilities}, "rows"
+        ), notes
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label, however it is spelled."""
@@ -312,7 +309,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.certificate_
 
     @property
-    def _class_weight(self) -> Any:
+    def effective_class_weight(self) -> Any:
         """`class_weight` with its default filled in."""
         balances = self.metric == "balanced_accuracy" and not self.costs
         return self.class_weight or ("balanced" if balances else None)
@@ -322,7 +319,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self.metric or ("cost" if self.costs else "accuracy")
 
     def _checked(self) -> Self:
-        self._validate_params()
+        allow.check_options(type(self).__name__, vars(self), _RULES)
         if self.metric == "cost" and not self.costs:
             raise ValueError("The metric 'cost' needs the costs of the errors.")
         if self.costs and self.class_weight is not None:
@@ -332,16 +329,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _prepare(self, X: Any, y: Any, weights: Any, groups: Any, marks: Any) -> Prepared:
-        options = {**self.get_params(), "class_weight": self._class_weight}
+        options = {**self.get_params(), "class_weight": self.effective_class_weight}
         return prepare(X, y, options, weights=weights, groups=groups, marks=marks)
 
-    def _search(self, data: Prepared, costs: Floats | None) -> Search:
+    def _procedure(self, data: Prepared, costs: Floats | None, clock: Clock) -> Procedure:
         options = {name: getattr(self, name) for name in _SHARED}
         options.update(kernel=self._kernel(data.examples), verbose=shows_bars(self.verbose))
         large = np.sort(np.bincount(data.examples.labels))[-2:].sum() > _MOST_EXACT_ROWS
         if options["kernel"] != "linear" and (large or self.n_components):
             options["n_components"] = self.n_components or LANDMARKS
-        return Search(
+        return Procedure(
             C=self.C,
             gamma=self.gamma,
             mu=self.mu,
@@ -351,6 +348,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             effort=self.effort,
             seed=self.random_state,
             options=options,
+            job_clock=clock,
         )
 
     def _kernel(self, examples: Examples) -> str:
@@ -361,7 +359,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return "linear" if wide and self.gamma is None else "rbf"
 
     def _suspects(
-        self, data: Prepared, leaks: list[Giveaway], budget: Budget, top: int | None
+        self, data: Prepared, leaks: list[Giveaway], clock: Clock, top: int | None
     ) -> pd.DataFrame:
         options = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
         options["verbose"] = shows_bars(self.verbose)
@@ -370,7 +368,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         checked = replace(data, examples=replace(data.examples, X=X))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            suspects = list_suspects(checked, top=top, max_time=budget.max_time, **options)
+            suspects = list_suspects(checked, top=top, max_time=clock.max_time, **options)
         data.notes.extend([*notes, *(str(warning.message) for warning in caught)])
         return suspects
 
@@ -403,7 +401,8 @@ def _test_rows(test: Any, data: Prepared) -> Examples | None:
     if copied.any():
         index = getattr(y if sp.issparse(X) else X, "index", None)
         names: Any = rows.positions[copied]
-        names = index[names] if isinstance(index, pd.Index) else names
+        if isinstance(index, pd.Index) and index.dtype.kind in "iu":  # names would be saved
+            names = index[names]
         notes.append(
             f"Not scored, as copies of training rows: {counted(len(names), 'row')} "
             f"({quoted(names, 10)})."

@@ -17,17 +17,16 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from rampsvm.estimators.cluster.lazy import portable
-from rampsvm.estimators.probability.calibration import Calibration
+from rampsvm.encoding.cells import distinct_texts
+from rampsvm.encoding.encoders import Encoding
+from rampsvm.encoding.names import find_column
+from rampsvm.models.calibration import Calibration
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
-from rampsvm.tables.cells import distinct_texts
+from rampsvm.runtime.clock import Clock
 from rampsvm.tables.classifier import LANDMARKS, TableClassifier
-from rampsvm.tables.encoding import Encoding
-from rampsvm.tables.examples import Piece, Roles, read_weights
+from rampsvm.tables.examples import ColumnRoles, Piece, read_weights
 from rampsvm.tables.labels import MOST_CLASSES, class_codes, class_weights
-from rampsvm.tables.names import find_column
 from rampsvm.tables.preparation import labelled_rows
-from rampsvm.tables.search import Budget
 
 _SAMPLE_ROWS = 60_000
 _SAMPLE_CELLS = 10_000_000
@@ -39,7 +38,7 @@ def fit_in_pieces(
     model: TableClassifier, pieces: Sequence[Piece], columns: Sequence[str], *, top: int | None
 ) -> pd.DataFrame:
     """Fit `model` through the current `distributed.Client`, and return the sample."""
-    budget = Budget.of(model.max_time)
+    clock = Clock.starting_now(model.max_time)
     assert model.target is not None
     target = find_column(model.target, columns, "target")
     first, count = pieces[0].rows.start, sum(len(piece.rows) for piece in pieces)
@@ -56,12 +55,12 @@ def fit_in_pieces(
     sample = pd.concat([sample, rare[~rare[target].isin(sample[target])]]).sort_index()
     sample = sample[~sample.index.isin(drawn[: size // 5])]
 
-    model.max_time = budget.share(0.3).max_time
+    model.max_time = clock.share(0.3).max_time
     model.fit(sample, test=rows.loc[scoring], top=top)
     roles, encoding, classes = model.roles_, model.encoding_, model.classes_
     seen = labelled_rows(sample, None, roles, encoding, classes)[0]
     sizes = np.bincount(seen.given, seen.weights, len(classes)).astype(np.float64)
-    factors = class_weights(model._class_weight, classes, sizes)
+    factors = class_weights(model.effective_class_weight, classes, sizes)
     factors /= np.average(factors[seen.given], weights=seen.weights) * seen.weights.mean()
 
     encoder = delayed(_Encoder(roles, encoding, classes, factors), traverse=False)
@@ -76,19 +75,20 @@ def fit_in_pieces(
         )
         for part, like in enumerate((seen.X, seen.given, seen.weights))
     )
-    svm = clone(model.model_).set_params(probability=False, max_time=budget.max_time)
+    svm = clone(model.model_).set_params(probability=False, max_time=clock.max_time)
     if svm.kernel != "linear":
         svm.set_params(n_components=model.n_components or LANDMARKS)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the certificate tells
-        svm = portable(svm.fit(X, y, weights)).set_params(probability=True, n_jobs=model.n_jobs)
+        fitted = svm.fit(X, y, weights).fitted_
     known = labelled_rows(rows.loc[calibrating], None, roles, encoding, classes)[0]
     known = known[known.given < len(classes)]
-    scores = svm._scores(svm._check_query(known.X))
+    scores = fitted.scores(known.X, model.n_jobs)
     emphasis = known.weights * factors[known.given]
-    svm.calibration_ = Calibration.fit(scores, known.given, emphasis, n_classes=len(classes))
+    calibration = Calibration.fit(scores, known.given, emphasis, n_classes=len(classes))
+    svm = clone(svm).set_params(probability=True)
+    model.model_ = svm.with_model(replace(fitted, calibration=calibration))
 
-    model.model_ = svm
     rivals = model.assessment_.rivals if model.assessment_ else {}
     model.assessment_ = replace(
         model.evaluate(rows.loc[scoring])[0], rivals=rivals, scheme="rows held out from training"
@@ -114,7 +114,7 @@ def _draw(piece: Piece, rows: Indices, target: str) -> tuple[pd.DataFrame, pd.Da
 
 @dataclass(frozen=True)
 class _Encoder:
-    roles: Roles
+    roles: ColumnRoles
     encoding: Encoding
     classes: NDArray[Any]
     class_factors: Floats

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from rampsvm.encoding.cells import Cells, distinct_texts, fold, read_numbers
+from rampsvm.encoding.encoders import as_frame
+from rampsvm.encoding.names import find_column
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
-from rampsvm.tables.cells import Cells, distinct_texts, fold, read_numbers
-from rampsvm.tables.encoding import as_frame
-from rampsvm.tables.names import find_column
-from rampsvm.tables.wording import counted, quoted
+from rampsvm.runtime.wording import counted, quoted
 
 
 @dataclass(frozen=True, kw_only=True)
-class Roles:
+class ColumnRoles:
     """The training table's columns, and those among them that are not features."""
 
     columns: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ class Roles:
     @classmethod
     def find(
         cls, columns: Sequence[str], *, drop: Sequence[str | int], **wanted: str | int | None
-    ) -> "Roles":
+    ) -> "ColumnRoles":
         found = {
             role: find_column(name, columns, role)
             for role, name in wanted.items()

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rampsvm.encoding.cells import Cells, date_order, distinct_texts, fold, read_days, read_numbers
+from rampsvm.encoding.names import name_key
 from rampsvm.runtime.arrays import Indices
-from rampsvm.tables.cells import Cells, date_order, distinct_texts, fold, read_days, read_numbers
-from rampsvm.tables.names import name_key
-from rampsvm.tables.wording import quoted
+from rampsvm.runtime.wording import quoted
 
 LIST_COLUMNS = ("row", "id", "given", "suggested", "score", "decision", "new_label", "reason")
 _TAG = 6  # hexadecimal digits that stand for a name or a label

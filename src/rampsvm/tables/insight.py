@@ -8,12 +8,13 @@ import scipy.sparse as sp
 from sklearn.decomposition import TruncatedSVD
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.clock import Clock
 from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.assessment import Trial
 from rampsvm.tables.examples import Examples
-from rampsvm.tables.metrics import Judge
+from rampsvm.tables.metrics import Evaluator
 from rampsvm.tables.preparation import Prepared
-from rampsvm.tables.search import Budget, Tuning, sample_by_class
+from rampsvm.tables.search import Tuning, sample_by_class
 
 _SHUFFLED_ROWS = 1500
 
@@ -45,7 +46,7 @@ class Insight:
         tuning: Tuning,
         trials: list[Trial],
         columns: dict[str, slice],
-        budget: Budget,
+        clock: Clock,
     ) -> "Insight":
         examples = data.examples
         sample = examples[sample_by_class(examples.given, 1200, 0)]
@@ -57,7 +58,7 @@ class Insight:
             class_sizes=np.bincount(examples.given),
             margins=margins[np.isfinite(margins)],
             margin_classes=classes[np.isfinite(margins)],
-            importance=_importance(trials, columns, budget) if trials else {},
+            importance=_importance(trials, columns, clock) if trials else {},
             points=_principal_plane(sample.X),
             point_classes=sample.given,
             point_rows=data.index[sample.positions].tolist(),
@@ -65,8 +66,8 @@ class Insight:
 
 
 def _margins(trial: Trial, rows: Examples) -> Floats:
-    model = trial.training.model
-    scores = model._scores(model._check_query(rows.X))
+    model = trial.fit.model
+    scores = model.fitted_.scores(rows.X, model.n_jobs)
     margins = np.full(len(rows), np.inf)
     for part, score in zip(model.parts_, scores.T, strict=True):
         for code, signed in ((part.positive, score), (part.negative, -score)):
@@ -74,22 +75,22 @@ def _margins(trial: Trial, rows: Examples) -> Floats:
     return margins
 
 
-def _importance(trials: list[Trial], columns: dict[str, slice], budget: Budget) -> dict[str, float]:
+def _importance(trials: list[Trial], columns: dict[str, slice], clock: Clock) -> dict[str, float]:
     rng = np.random.default_rng(0)
     rises: dict[str, list[float]] = {}
     for trial in trials:
-        if not budget.left:
+        if not clock.seconds_left:
             break
         scored = np.flatnonzero(trial.held_out.weights)
         rows = trial.held_out[rng.permutation(scored)[: _SHUFFLED_ROWS // len(trials)]]
-        judge = Judge(metric="log_loss", costs=None, truth=rows.given, weights=rows.weights)
+        evaluator = Evaluator(metric="log_loss", costs=None, truth=rows.given, weights=rows.weights)
         n_classes = trial.probabilities["chosen"].shape[1]
-        before = judge.value(probabilities_of(trial.training.model, rows.X, n_classes))
+        before = evaluator.value(probabilities_of(trial.fit.model, rows.X, n_classes))
         for name, span in columns.items():
-            if not budget.left:
+            if not clock.seconds_left:
                 break
             X = _shuffled(rows.X, span, rng.permutation(len(rows)))
-            after = judge.value(probabilities_of(trial.training.model, X, n_classes))
+            after = evaluator.value(probabilities_of(trial.fit.model, X, n_classes))
             rises.setdefault(name, []).append(after - before)
     means = {name: float(np.mean(values)) for name, values in rises.items()}
     return dict(sorted(means.items(), key=lambda item: -item[1]))

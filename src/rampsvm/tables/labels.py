@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rampsvm.encoding.cells import Cells, count_texts, distinct_texts, fold, read_numbers
+from rampsvm.models.inputs import balancing_factors
 from rampsvm.runtime.arrays import Floats, Indices
-from rampsvm.tables.cells import Cells, count_texts, distinct_texts, fold, read_numbers
-from rampsvm.tables.wording import counted, quoted
+from rampsvm.runtime.wording import counted, quoted
 
 MOST_CLASSES = 100
 UNLABELLED, UNKNOWN = -1, -2
@@ -107,7 +108,7 @@ def class_weights(
     """The weight of each class, given the classes' total row weights."""
     weights = np.ones(len(classes))
     if class_weight == "balanced":
-        np.divide(sizes[sizes > 0].mean(), sizes, out=weights, where=sizes > 0)
+        weights = np.where(sizes > 0, balancing_factors(sizes), 1.0)
     elif isinstance(class_weight, Mapping):
         for label, weight in class_weight.items():
             if not 0 <= weight < np.inf:

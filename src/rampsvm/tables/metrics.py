@@ -1,4 +1,8 @@
-"""Scores of predictions, with 95% intervals."""
+"""Scores of predictions, with 95% intervals.
+
+Each metric is prepared once as a function of the rows' weights, which the bootstrap then calls
+hundreds of times. scikit-learn's would check and sort the rows anew for every draw.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -45,7 +49,7 @@ def confusion(truth: Indices, predicted: Indices, weights: Floats | None, size: 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judge:
+class Evaluator:
     """Scores class probabilities against the true classes of fixed rows.
 
     One more class than the probabilities have stands for labels that the model does not know.
@@ -64,7 +68,7 @@ class Judge:
     def score(self, probabilities: Floats) -> Score:
         measure = self._measure(probabilities)
         if self.metric in LOSSES:
-            return self._bootstrap(measure)
+            return self._bootstrap(measure, (0.0, math.inf))
         value = measure(self.weights)
         if self.metric == "accuracy":
             right = decide(probabilities, self.costs) == self.truth
@@ -73,7 +77,7 @@ class Judge:
             )
         # Resampling a perfect score gives no spread.
         low, high = _wilson(value, self._effective_rows(0 * self.weights) / self.inflation)
-        score = self._bootstrap(measure)
+        score = self._bootstrap(measure, (0.0, 1.0))
         return Score(value, min(low, score.low), max(high, score.high))
 
     def _effective_rows(self, residuals: Floats) -> float:
@@ -96,12 +100,21 @@ class Judge:
         """By how much the first predictions are better than the rival's on the same rows."""
         ours, theirs = self._measure(probabilities), self._measure(rival)
         sign = -1 if self.metric in LOSSES else 1
-        return self._bootstrap(lambda weights: sign * (ours(weights) - theirs(weights)))
+        most = math.inf if self.metric in LOSSES else 1.0
+        return self._bootstrap(lambda w: sign * (ours(w) - theirs(w)), (-most, most))
 
-    def _bootstrap(self, measure: Callable[[Floats], float]) -> Score:
+    def _bootstrap(self, measure: Callable[[Floats], float], limits: tuple[float, float]) -> Score:
         value = measure(self.weights)
         low, high = np.quantile([measure(weights) for weights in self._draws()], [0.025, 0.975])
-        return Score(value, min(float(low), value), max(float(high), value))
+        # Resampling n units gives a variance of about (n - 1) / (n + 1) of the true one.
+        n = max(len(self.truth if self.units is None else np.unique(self.units)), 2)
+        wider = float(stdtrit(n - 1, 0.975)) / _Z * math.sqrt((n + 1) / (n - 1))
+        least, most = limits
+        return Score(
+            value,
+            max(value - wider * max(value - float(low), 0.0), least),
+            min(value + wider * max(float(high) - value, 0.0), most),
+        )
 
     def _draws(self) -> Iterator[Floats]:
         """The Bayesian bootstrap, which never loses a rare class. A unit is drawn as a whole."""

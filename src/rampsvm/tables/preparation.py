@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rampsvm.encoding.cells import Cells
+from rampsvm.encoding.encoders import Encoding, SparseEncoding, TableEncoding, Unfamiliar
+from rampsvm.encoding.inference import REPEATING_IDENTIFIER
+from rampsvm.encoding.names import find_column, index_columns, is_unnamed, match_names
 from rampsvm.runtime.arrays import Indices
-from rampsvm.tables.cells import Cells
-from rampsvm.tables.encoding import Encoding, SparseEncoding, TableEncoding, Unfamiliar
+from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.examples import (
+    ColumnRoles,
     Examples,
-    Roles,
     as_cells,
     as_table,
     read_groups,
@@ -20,7 +23,6 @@ from rampsvm.tables.examples import (
     take_rows,
 )
 from rampsvm.tables.fingerprints import Fingerprints
-from rampsvm.tables.inference import REPEATING_IDENTIFIER
 from rampsvm.tables.labels import (
     UNKNOWN,
     class_codes,
@@ -28,17 +30,15 @@ from rampsvm.tables.labels import (
     find_classes,
     unknown_labels,
 )
-from rampsvm.tables.names import find_column, index_columns, is_unnamed, match_names
 from rampsvm.tables.review import Marks, Review, read_review
 from rampsvm.tables.subjects import grouping_note, repeating_subjects
-from rampsvm.tables.wording import counted, quoted
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
     """A training table once read. `index` and `ids` cover all its rows, labelled or not."""
 
-    roles: Roles
+    roles: ColumnRoles
     encoding: Encoding
     classes: NDArray[Any]
     examples: Examples
@@ -122,8 +122,8 @@ def prepare(
 
 
 def _identify_rows(
-    table: pd.DataFrame, labels: Cells, roles: Roles, encoding: TableEncoding
-) -> tuple[Roles, Fingerprints]:
+    table: pd.DataFrame, labels: Cells, roles: ColumnRoles, encoding: TableEncoding
+) -> tuple[ColumnRoles, Fingerprints]:
     """Settle the id, which is never a dropped column, and what else tells the rows apart."""
     index = index_columns(table)
     positions = [name for name in index if is_unnamed(name)]  # saving anew may renumber these
@@ -142,7 +142,7 @@ def _identify_rows(
     return replace(roles, id=next(iter(shown + identifiers), None)), fingerprints
 
 
-def _find_roles(table: Any, y: Any, options: dict[str, Any]) -> Roles:
+def _find_roles(table: Any, y: Any, options: dict[str, Any]) -> ColumnRoles:
     named = {role: options[role] for role in ("target", "id", "weight", "group")}
     if named["group"] is False:
         named["group"] = None
@@ -155,7 +155,7 @@ def _find_roles(table: Any, y: Any, options: dict[str, Any]) -> Roles:
                 "Sparse data has no named columns, so target, id, drop, weight, group and types "
                 "do not apply."
             )
-        return Roles()
+        return ColumnRoles()
     if y is not None and named["target"] is not None:
         raise ValueError("Give either y or a target column, not both.")
     # Labels taken from the frame itself, as in fit(frame, frame["label"]), are not a feature.
@@ -166,7 +166,7 @@ def _find_roles(table: Any, y: Any, options: dict[str, Any]) -> Roles:
         and np.array_equal(table[name].astype(str).fillna(""), y.astype(str).fillna(""))
     ):
         named["target"] = name
-    return Roles.find(list(table.columns), drop=drop, **named)
+    return ColumnRoles.find(list(table.columns), drop=drop, **named)
 
 
 def _side_column(table: Any, name: str | None, values: Any, what: str) -> "Cells | None":
@@ -178,7 +178,13 @@ def _side_column(table: Any, name: str | None, values: Any, what: str) -> "Cells
 
 
 def labelled_rows(
-    X: Any, y: Any, roles: Roles, encoding: Encoding, classes: NDArray[Any], *, quote: bool = True
+    X: Any,
+    y: Any,
+    roles: ColumnRoles,
+    encoding: Encoding,
+    classes: NDArray[Any],
+    *,
+    quote: bool = True,
 ) -> tuple[Examples, list[str]]:
     """Another table's rows, to score a model on, and notes on what in it is unexpected.
 

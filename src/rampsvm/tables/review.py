@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rampsvm.encoding.cells import Cells, distinct_texts, fold
 from rampsvm.runtime.arrays import Indices, Mask
-from rampsvm.tables.cells import Cells, distinct_texts, fold
+from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.fingerprints import Fingerprints, positions_of
 from rampsvm.tables.labels import class_code, class_codes
-from rampsvm.tables.wording import counted, quoted
 
 DECISIONS = ("keep", "relabel", "drop")
 UNSURE = "unsure"

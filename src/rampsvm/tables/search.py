@@ -3,52 +3,31 @@
 import math
 import time
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from rampsvm.estimators.ramp_svc import ConstantModelWarning, RampSVC
-from rampsvm.estimators.tuning.classifier import RampSVCCV
+from rampsvm.estimators.ramp_svc import RampSVC
+from rampsvm.models.fitting import fit_model
+from rampsvm.models.options import FitOptions
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.runtime.clock import Clock
+from rampsvm.selection.candidates import Candidate
+from rampsvm.selection.grid import make_grid
+from rampsvm.selection.out_of_fold import calibrate
+from rampsvm.selection.splitting import N_FOLDS, deal_folds
+from rampsvm.selection.tuning import tune
 from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.examples import Examples
-from rampsvm.tables.metrics import LOSSES, Judge
+from rampsvm.tables.metrics import LOSSES, Evaluator
 
 _TUNING_ROWS = 6000
-_TUNING_FOLDS = 5
 _TUNING_CLASSES = 15  # the work grows with the pairs of classes, and all pairs share the settings
 _FIRST_ROWS = 1500  # of a fit against the clock
 _FEWEST_OF_A_CLASS = 50  # in a sample
-
-
-@dataclass(frozen=True)
-class Budget:
-    """A deadline that stages take shares of. Time that one leaves unused goes to the later ones."""
-
-    deadline: float
-    final_deadline: float  # of the whole job
-
-    @classmethod
-    def of(cls, seconds: float | None) -> "Budget":
-        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-        return cls(deadline, deadline)
-
-    @property
-    def left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.0)
-
-    @property
-    def max_time(self) -> float | None:
-        return None if self.deadline == math.inf else max(self.left, 0.02)
-
-    def share(self, fraction: float) -> "Budget":
-        return Budget(time.monotonic() + self.left * fraction, self.final_deadline)
-
-    def whole(self) -> "Budget":
-        return Budget(self.final_deadline, self.final_deadline)
 
 
 @dataclass(frozen=True)
@@ -57,9 +36,13 @@ class Settings:
     gamma: float | None  # None if the kernel has none, or for the usual "scale"
     mu: float
 
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Settings":
+        return cls(candidate.C, candidate.gamma or None, candidate.mu)
+
 
 @dataclass(frozen=True)
-class Candidate:
+class TriedSettings:
     settings: Settings
     score: float  # over the folds that it ran
     finished: bool
@@ -72,13 +55,13 @@ class Tuning:
     chosen: Settings
     hinge: Settings
     ramp: Settings | None
-    surface: tuple[Candidate, ...] = ()
+    surface: tuple[TriedSettings, ...] = ()
     rows: int = 0
     cut_short: bool = False
 
 
 @dataclass(frozen=True)
-class Training:
+class TimedFit:
     """A model, how many rows there was time for, and how long they took."""
 
     model: RampSVC
@@ -88,7 +71,7 @@ class Training:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class Procedure:
     """How to tune and fit on any subset of a table's rows."""
 
     C: float | None
@@ -99,13 +82,14 @@ class Search:
     n_classes: int
     effort: float
     seed: int
-    options: dict[str, Any]  # for every estimator: the kernel, the threads and so on
+    options: dict[str, Any]  # of `RampSVC`, for every fit: the kernel, the threads and so on
+    job_clock: Clock  # of which the stages' clocks are shares
 
     @property
     def tuning_rows(self) -> int:
         return max(int(_TUNING_ROWS * self.effort), 200)
 
-    def tune(self, examples: Examples, budget: Budget) -> Tuning:
+    def tune(self, examples: Examples, clock: Clock) -> Tuning:
         sizes = np.bincount(examples.labels[examples.emphasis > 0])
         if len(sizes) > 2 * _TUNING_CLASSES:
             largest = np.argsort(-sizes, kind="stable")[:_TUNING_CLASSES]
@@ -125,114 +109,100 @@ class Search:
             weights = examples.weights / examples.weights.mean()
             labels, firsts = np.unique(examples.labels, return_index=True)
             class_weight = dict(zip(labels, (examples.emphasis / weights)[firsts], strict=True))
-        tuner = RampSVCCV(
-            class_weight=class_weight,
+        training = TrainingSet.checked(examples.X, examples.labels, weights, class_weight)
+        # On a sample, the exact kernel is quicker than a low-rank one.
+        options = replace(FitOptions(**self.options), n_components=None, random_state=self.seed)
+        grid = make_grid(
+            training,
+            options,
             Cs=self.C and [self.C],
             gammas=self.gamma and [self.gamma],
             mus=self.mu and sorted({self.mu, math.inf}),
-            cv=_TUNING_FOLDS,
-            scoring=self._scoring(len(np.unique(examples.labels))),
-            refit=False,
-            max_time=budget.max_time,
-            random_state=self.seed,
-            **self.options,
         )
-        tuner.set_params(n_components=None)  # on a sample, the exact kernel is quicker
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # candidates may stop early
-            tuner.fit(examples.X, examples.labels, weights, examples.groups)
-        results = tuner.cv_results_
-        tried = [Settings(p["C"], p.get("gamma"), p["mu"]) for p in results["params"]]
-        best = tried[tuner.best_index_]
+        scoring = self._scoring(len(training.classes))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            tuned = tune(training, options, grid, clock, groups=examples.groups, scoring=scoring)
+        best = Settings.of(tuned.best)
         ramp: Settings | None
-        if (comparison := tuner.comparison_) is not None:
-            hinge, ramp = tried[comparison.hinge_index], tried[comparison.ramp_index]
+        if (comparison := tuned.comparison) is not None:
+            hinge, ramp = (
+                Settings.of(grid[k]) for k in (comparison.hinge_index, comparison.ramp_index)
+            )
         else:
             hinge, ramp = replace(best, mu=math.inf), replace(best, mu=self.mu or 2.0)
         hinge, ramp = (best, ramp) if best.mu == math.inf else (hinge, best)
         ramp = None if self.mu == math.inf else ramp
+        most_folds = max(len(candidate.fold_scores) for candidate in grid)
         return Tuning(
             chosen=best if self.mu is None else ramp or hinge,
             hinge=hinge,
             ramp=ramp,
-            surface=tuple(_candidates(tried, results, tuner.n_splits_)),
+            surface=tuple(
+                TriedSettings(Settings.of(c), c.score, len(c.fold_scores) == most_folds)
+                for c in grid
+                if c.score > -math.inf
+            ),
             rows=len(examples),
-            cut_short=not budget.left,
+            cut_short=not clock.seconds_left,
         )
 
-    def fit_best(
-        self, examples: Examples, tuning: Tuning, budget: Budget
-    ) -> tuple[Tuning, Training]:
+    def fit_best(self, examples: Examples, tuning: Tuning, clock: Clock) -> tuple[Tuning, TimedFit]:
         """The chosen model, or the plain SVM if the ramp's best minimum gives up a whole class."""
-        training = self._fit_in_time(examples, tuning.chosen, budget)
-        gives_up = any(
-            len(part.outliers) and part.certificate.margin == math.inf
-            for part in training.model.parts_
-        )
-        if gives_up and self.mu is None and budget.whole().left > training.seconds:
+        fit = self._fit_in_time(examples, tuning.chosen, clock)
+        gives_up = fit.model.fitted_.constant_parts
+        if gives_up and self.mu is None and self.job_clock.seconds_left > fit.seconds:
             tuning = replace(tuning, chosen=tuning.hinge)
-            return tuning, self._fit_in_time(examples, tuning.hinge, budget)
-        return tuning, training
+            return tuning, self._fit_in_time(examples, tuning.hinge, clock)
+        return tuning, fit
 
     def sample(self, examples: Examples, size: int) -> Examples:
         """About `size` of the rows that have weight."""
         rows = np.flatnonzero(examples.emphasis)
         return examples[rows[sample_by_class(examples.labels[rows], size, self.seed)]]
 
-    def _fit_in_time(self, examples: Examples, settings: Settings, budget: Budget) -> Training:
+    def _fit_in_time(self, examples: Examples, settings: Settings, clock: Clock) -> TimedFit:
         """A finished fit to a sample is far better than half a fit to all, so let samples grow.
 
         Nothing matters more than having a model, so the first may use all the job's time.
         """
         n_rows = int(np.count_nonzero(examples.emphasis))
         size = max(_FIRST_ROWS, _FEWEST_OF_A_CLASS * self.n_classes)
-        size = n_rows if budget.deadline == math.inf else size
-        best = self.fit(examples, settings, budget.whole(), size)
-        while size < n_rows and budget.left:
+        size = size if clock.is_limited else n_rows
+        best = self.fit(examples, settings, self.job_clock, size)
+        while size < n_rows and clock.seconds_left:
             # Time grows at most as the square of the rows; a first fit may also have compiled.
-            affordable = math.sqrt(0.8 * budget.left / max(best.seconds, 1e-3))
+            affordable = math.sqrt(0.8 * clock.seconds_left / max(best.seconds, 1e-3))
             size = int(size * max(affordable, 1.5))
-            larger = self.fit(examples, settings, budget, size)
+            larger = self.fit(examples, settings, clock, size)
             if not larger.finished:
                 break
             best = larger
-            if budget.left < best.seconds:
+            if clock.seconds_left < best.seconds:
                 break
         return best
 
-    def fit(self, examples: Examples, settings: Settings, budget: Budget, size: int) -> Training:
+    def fit(self, examples: Examples, settings: Settings, clock: Clock, size: int) -> TimedFit:
         """On about `size` of the rows that have weight."""
         start, n_rows = time.monotonic(), int(np.count_nonzero(examples.emphasis))
         if size < n_rows:
             examples = self.sample(examples, size)
-        model = self._calibrated(examples, settings, budget)
-        finished = budget.left > 0 and model.certificate_.status != "max_time"
-        return Training(model, min(size, n_rows), time.monotonic() - start, finished)
+        model = self._calibrated(examples, settings, clock)
+        finished = clock.seconds_left > 0 and model.certificate_.status != "max_time"
+        return TimedFit(model, min(size, n_rows), time.monotonic() - start, finished)
 
-    def _calibrated(self, examples: Examples, settings: Settings, budget: Budget) -> RampSVC:
+    def _calibrated(self, examples: Examples, settings: Settings, clock: Clock) -> RampSVC:
         """Rows of weight 0 stay, so that the model's rows are those of `examples`."""
-        common = {"max_time": budget.max_time, "random_state": self.seed, **self.options}
-        data = examples.X, examples.labels, examples.emphasis
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # the certificate tells
-            warnings.simplefilter("ignore", ConstantModelWarning)  # and so does the score
-            if examples.groups is None or not _can_be_split(examples):
-                gamma = settings.gamma or "scale"
-                model = RampSVC(
-                    C=settings.C, gamma=gamma, mu=settings.mu, probability=True, **common
-                )
-                return model.fit(*data)
-            # Only the tuner can keep a group together in the folds of the calibration.
-            tuner = RampSVCCV(
-                Cs=[settings.C],
-                gammas=settings.gamma and [settings.gamma],
-                mus=[settings.mu],
-                cv=_TUNING_FOLDS,
-                probability=True,
-                **common,
-            )
-            fitted: RampSVC = tuner.fit(*data, examples.groups).best_estimator_
-            return fitted
+        chosen = {"C": settings.C, "gamma": settings.gamma or "scale", "mu": settings.mu}
+        given: dict[str, Any] = {**chosen, "random_state": self.seed, **self.options}
+        training = TrainingSet.checked(examples.X, examples.labels, examples.emphasis)
+        options = FitOptions(**given)
+        engines = options.engines(training, Clock.starting_now(clock.max_time))
+        model = fit_model(training, options, engines)
+        groups = examples.groups if _can_be_split(examples) else None
+        folds = deal_folds(training, N_FOLDS, groups=groups, random_state=self.seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = calibrate(model, training, options, engines, folds)
+        return RampSVC(**given, probability=True).with_model(model)
 
     def _scoring(self, n_classes: int) -> Any:
         """What the tuner is to maximise: the metric, of the decisions that the model will make."""
@@ -245,18 +215,9 @@ class Search:
     def _merit(self, model: Any, X: Any, y: Indices, sample_weight: Floats | None = None) -> float:
         assert self.metric is not None
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        judge = Judge(metric=self.metric, costs=self.costs, truth=y, weights=weights)
-        value = judge.value(probabilities_of(model, X, self.n_classes))
+        evaluator = Evaluator(metric=self.metric, costs=self.costs, truth=y, weights=weights)
+        value = evaluator.value(probabilities_of(model, X, self.n_classes))
         return -value if self.metric in LOSSES else value
-
-
-def _candidates(tried: list[Settings], results: dict[str, Any], folds: int) -> Iterator[Candidate]:
-    scores = np.column_stack([results[f"split{fold}_test_score"] for fold in range(folds)])
-    for settings, mean, by_fold in zip(tried, results["mean_test_score"], scores, strict=True):
-        if np.isfinite(mean):
-            yield Candidate(settings, float(mean), finished=True)
-        elif np.isfinite(by_fold).any():
-            yield Candidate(settings, float(np.nanmean(by_fold)), finished=False)
 
 
 def without(examples: Examples, rows: Indices | Mask) -> Examples:

@@ -5,10 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from rampsvm.tables.cells import count_texts, fold
-from rampsvm.tables.encoding import TableEncoding, as_frame
-from rampsvm.tables.examples import Roles
-from rampsvm.tables.inference import (
+from rampsvm.encoding.cells import count_texts, fold
+from rampsvm.encoding.encoders import TableEncoding, as_frame
+from rampsvm.encoding.inference import (
     FEWEST_SUBJECTS,
     IDENTIFIER,
     REPEATING_IDENTIFIER,
@@ -16,12 +15,13 @@ from rampsvm.tables.inference import (
     infer_column,
     names_subjects,
 )
-from rampsvm.tables.names import index_columns, is_unnamed, match_names
-from rampsvm.tables.wording import counted, quoted
+from rampsvm.encoding.names import index_columns, is_unnamed, match_names
+from rampsvm.runtime.wording import counted, quoted
+from rampsvm.tables.examples import ColumnRoles
 
 
 def repeating_subjects(
-    table: pd.DataFrame, roles: Roles, encoding: TableEncoding, typed: Collection[str]
+    table: pd.DataFrame, roles: ColumnRoles, encoding: TableEncoding, typed: Collection[str]
 ) -> dict[str, int]:
     """The identifiers that repeat, with their numbers of values; first the one to group by.
 

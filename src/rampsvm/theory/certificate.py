@@ -1,12 +1,15 @@
 """What has been proved about a fit, and how to say it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from rampsvm.theory.evidence import ROUNDING, Evidence
+import numpy as np
+
+from rampsvm.runtime.arrays import Indices
 from rampsvm.theory.inputs import check_positive
+from rampsvm.theory.kkt import ROUNDING, KKTSums
 
 Stop: TypeAlias = Literal["max_time", "max_iter", "stalled"]
 Status: TypeAlias = Literal[
@@ -73,39 +76,44 @@ class Certificate:
     parts: tuple["Certificate", ...] = ()
 
     @classmethod
-    def from_evidence(
+    def from_sums(
         cls,
-        evidence: Evidence,
+        sums: KKTSums,
         *,
         intercept: float,
         mu: float,
         tol: float,
+        total: float = 0.0,
         squared_norm: float | None = None,
         weight_error: float = 0.0,
         definite: bool | None = True,
+        approximate: bool = False,
         stopped: Stop | None = None,
     ) -> "Certificate":
-        """Draw the conclusions from all rows' evidence.
+        """Draw the conclusions from all the rows' sums. `total` is what Σ yα must be.
 
         A model that holds w apart from its multipliers gives `squared_norm` = |w|² and
         `weight_error` = |w - Σ αyx|. Otherwise w is that sum by definition.
         """
         if squared_norm is None:
-            squared_norm = evidence.alpha_margin - intercept * evidence.imbalance
-        objective = squared_norm / 2 + evidence.loss
-        gap = evidence.slackness + weight_error**2 / 2 + abs(intercept * evidence.imbalance)
-        imbalance = abs(evidence.imbalance) / evidence.alpha_sum if evidence.alpha_sum else 0.0
-        if evidence.hard_violation >= 1 or imbalance > tol:  # no feasible pair to compare
+            squared_norm = sums.squared_norm(intercept)
+        objective = squared_norm / 2 + sums.loss + total * intercept
+        excess = abs(sums.beta_sum - total)
+        gap = sums.slackness + weight_error**2 / 2 + abs(intercept) * excess
+        imbalance = excess and excess / max(sums.alpha_sum, abs(total))
+        if sums.hard_violation >= 1 or imbalance > tol:  # no feasible pair to compare
             gap = math.inf
-        elif evidence.hard_violation > 0:  # w must grow by this much to be feasible
-            gap += squared_norm / 2 * ((1 - evidence.hard_violation) ** -2 - 1)
-        stationarity = weight_error and weight_error / math.sqrt(max(2 * objective, 1e-300))
+        elif sums.hard_violation > 0:  # w must grow by this much to be feasible
+            gap += squared_norm / 2 * ((1 - sums.hard_violation) ** -2 - 1)
+        stationarity = weight_error and weight_error / math.sqrt(
+            max(squared_norm + 2 * sums.loss, 1e-300)
+        )
 
-        is_kkt = evidence.residual <= tol and imbalance <= tol and stationarity <= tol
-        kink_rows = evidence.kink_rows
+        is_kkt = sums.residual <= tol and imbalance <= tol and stationarity <= tol
+        kink_rows = sums.kink_rows
         convex = is_kkt and definite is not False
         is_p_stationary = convex and not len(kink_rows)
-        is_local_minimum = convex and not len(evidence.unexplained_kink_rows)
+        is_local_minimum = convex and not len(sums.unexplained_kink_rows)
         status: Status
         if is_p_stationary:
             status = "optimal" if mu == math.inf else "p-stationary"
@@ -113,13 +121,13 @@ class Certificate:
             status = "local-minimum" if is_local_minimum else "kkt"
         else:
             status = stopped or "not-stationary"
-        max_step = evidence.max_step if is_p_stationary else 0.0
+        max_step = sums.max_step if is_p_stationary else 0.0
         return cls(
             status=status,
             objective=objective,
             margin=squared_norm**-0.5 if squared_norm > 0 else math.inf,
             gap=math.nan if definite is False else max(gap, 0.0),
-            residual=evidence.residual,
+            residual=sums.residual,
             imbalance=imbalance,
             stationarity=stationarity,
             max_step=max_step,
@@ -128,11 +136,12 @@ class Certificate:
             is_kkt=is_kkt,
             is_p_stationary=is_p_stationary,
             is_local_minimum=is_local_minimum,
-            margin_theorem_applies=evidence.least_cost < math.inf
-            and max_step * evidence.least_cost >= 2 * mu * (1 - tol),
+            margin_theorem_applies=sums.least_cost < math.inf
+            and max_step * sums.least_cost >= 2 * mu * (1 - tol),
             definite=definite,
+            approximate=approximate,
             kink_rows=tuple(kink_rows.tolist()),
-            rows_at_fault=tuple(evidence.rows_at_fault.tolist()),
+            rows_at_fault=tuple(sums.rows_at_fault.tolist()),
         )
 
     @classmethod
@@ -183,6 +192,16 @@ class Certificate:
             rows_at_fault=tuple(sorted({row for part in parts for row in part.rows_at_fault})),
             parts=tuple(parts),
         )
+
+    def renumbered(self, rows_behind: Callable[[Indices], Indices]) -> "Certificate":
+        """With the rows that it names replaced by those that they stand for."""
+        if not (self.kink_rows or self.rows_at_fault):
+            return self
+        kink_rows, rows_at_fault = (
+            tuple(sorted(rows_behind(np.array(rows, np.intp)).tolist()))
+            for rows in (self.kink_rows, self.rows_at_fault)
+        )
+        return replace(self, kink_rows=kink_rows, rows_at_fault=rows_at_fault)
 
     def is_p_stationary_at(self, step: float) -> bool:
         """Whether the point is a fixed point of the prox with this step."""

@@ -13,7 +13,6 @@ from scipy.optimize import lsq_linear
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
 from rampsvm.runtime.cached import cached_property
 from rampsvm.theory.certificate import Certificate
-from rampsvm.theory.evidence import ROUNDING, examine, kink_band, twins_are_convex
 from rampsvm.theory.gram import gram_factor
 from rampsvm.theory.hyperplane import check_linear_function
 from rampsvm.theory.inputs import (
@@ -24,6 +23,7 @@ from rampsvm.theory.inputs import (
     dense,
     row_costs,
 )
+from rampsvm.theory.kkt import ROUNDING, examine, kink_band, twins_are_convex
 
 _MOST_SUSPECTS = 1000  # rows outside the tolerance whose multipliers may be varied
 
@@ -55,7 +55,7 @@ def certify(
     -------
     A `Certificate`. Its `is_p_stationary_at(step)` answers for one proximal step.
     """
-    point = _Point.checked(X, y, coef, intercept, C, mu, sample_weight, tol)
+    point = _Candidate.checked(X, y, coef, intercept, C, mu, sample_weight, tol)
     if multipliers is None:
         return point.certificate(point.recover())
     alpha = check_per_row("multipliers", multipliers, len(point.sign))
@@ -86,11 +86,11 @@ def recover_multipliers(
     values are left free to give w = Σ αyx and Σ yα = 0, and the band is widened until they do.
     Where it must be wider than `tol`, the rows that it needs are the ones at fault.
     """
-    return _Point.checked(X, y, coef, intercept, C, mu, sample_weight, tol).recover()
+    return _Candidate.checked(X, y, coef, intercept, C, mu, sample_weight, tol).recover()
 
 
 @dataclass(frozen=True)
-class _Point:
+class _Candidate:
     """A candidate solution with its problem."""
 
     X: Matrix
@@ -113,7 +113,7 @@ class _Point:
         mu: float,
         sample_weight: ArrayLike | None,
         tol: float,
-    ) -> "_Point":
+    ) -> "_Candidate":
         w, b = check_linear_function(coef, intercept, name="coef")
         X = check_rows(X, len(w))
         C, mu = check_positive("C", C), check_positive("mu", mu)
@@ -133,12 +133,12 @@ class _Point:
         return 1.0 - self.sign * self.score
 
     def certificate(self, alpha: Floats) -> Certificate:
-        evidence = examine(self.score, self.sign, alpha, self.cost, mu=self.mu, tol=self.tol)
-        if len(evidence.near_kink) and self.mu == 2:
+        sums = examine(self.score, self.sign, alpha, self.cost, mu=self.mu, tol=self.tol)
+        if len(sums.near_kink) and self.mu == 2:
             convex = twins_are_convex(*self._twin_totals(alpha), *self._twin_totals(self.cost))
-            evidence = evidence._replace(kink_is_convex=convex[evidence.near_kink])
-        return Certificate.from_evidence(
-            evidence,
+            sums = sums._replace(kink_is_convex=convex[sums.near_kink])
+        return Certificate.from_sums(
+            sums,
             intercept=self.intercept,
             mu=self.mu,
             tol=self.tol,
@@ -151,8 +151,10 @@ class _Point:
 
         This proves nothing false: what it changes shows in w = Σ αyx and Σ yα = 0.
         """
-        reach = 1e-3 * self.tol * np.minimum(self.cost, alpha.max())
-        return np.where(alpha <= reach, 0.0, np.where(alpha >= self.cost - reach, self.cost, alpha))
+        closeness = 1e-3 * self.tol * np.minimum(self.cost, alpha.max())
+        return np.where(
+            alpha <= closeness, 0.0, np.where(alpha >= self.cost - closeness, self.cost, alpha)
+        )
 
     def recover(self) -> Floats:
         closest, least_error = self.cost, math.inf

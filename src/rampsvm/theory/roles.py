@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rampsvm.runtime.arrays import Floats, Mask
-from rampsvm.theory.evidence import past_kink
+from rampsvm.theory.kkt import past_kink
 
 if TYPE_CHECKING:
     import pandas as pd

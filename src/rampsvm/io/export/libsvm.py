@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from rampsvm.estimators.predictor import Predictor
+from rampsvm.encoding.columns import NumberColumn
+from rampsvm.encoding.encoders import SparseEncoding
 from rampsvm.estimators.svc import SVC
 from rampsvm.io.atomic import AnyPath, replacing_all
 from rampsvm.io.export.contents import Contents, refuse
+from rampsvm.models.decision import DecisionFunction
 from rampsvm.runtime.arrays import Floats, Indices
-from rampsvm.tables.columns import NumberColumn
-from rampsvm.tables.encoding import SparseEncoding
-from rampsvm.tables.wording import quoted
+from rampsvm.runtime.wording import quoted
 
 _LARGEST = 2**31 - 1  # of labels and indices
 
@@ -45,20 +45,20 @@ def export_libsvm(model: Any, path: AnyPath, *, uncalibrated: bool = False) -> l
             "class, not to the best score. With break_ties=False the two agree on every row.",
             stacklevel=2,
         )
-    predictor, features = contents.predictor, _features(contents)
-    if predictor.coef is not None:
-        predictor = _with_planes_as_vectors(predictor, features)
+    decision, features = contents.decision, _features(contents)
+    if decision.coef is not None:
+        decision = _with_planes_as_vectors(decision, features)
     calibration = None if uncalibrated else contents.svm.calibration_
     if len(contents.labels) == 2:  # LIBSVM's score speaks for its first label
         slope, shift = 1.0, 0.0
         if calibration is not None:  # as log-odds, so that `-b 0` and `-b 1` both decide as we do
             slope, shift = calibration.slopes[0], calibration.biases[1] - calibration.biases[0]
-        intercept = -slope * predictor.intercept - shift
-        predictor = replace(predictor, dual_coef=-slope * predictor.dual_coef, intercept=intercept)
+        intercept = -slope * decision.intercept - shift
+        decision = replace(decision, dual_coef=-slope * decision.dual_coef, intercept=intercept)
 
-    header = _header(predictor, contents.labels, calibrated=calibration is not None)
-    files = {Path(path): [header, _vectors(predictor, features)]}
-    if features is not None and predictor.coef is None:
+    header = _header(decision, contents.labels, calibrated=calibration is not None)
+    files = {Path(path): [header, _vectors(decision, features)]}
+    if features is not None and decision.coef is None:
         files[Path(f"{path}.range")] = [_ranges(features)]
     with replacing_all(list(files)) as drafts:
         for draft, sections in zip(drafts, files.values(), strict=True):
@@ -76,7 +76,7 @@ def _obstacles(contents: Contents, uncalibrated: bool) -> list[str]:
     many = len(contents.labels) > 2
     calibrated = svm.calibration_ is not None and not uncalibrated
     way_out = "(export it uncalibrated to let the SVM's own votes decide)"
-    if many and contents.predictor.multi_class == "ovr":
+    if many and contents.decision.multi_class == "ovr":
         obstacles.append("multi_class='ovr'")
     elif many and calibrated:
         obstacles.append(f"a calibration of more than two classes {way_out}")
@@ -86,7 +86,7 @@ def _obstacles(contents: Contents, uncalibrated: bool) -> list[str]:
         obstacles.append(f"the costs of errors {way_out}")
 
     if isinstance(encoding, SparseEncoding):
-        if encoding.kept[0] + encoding.index_base == 0 and contents.predictor.coef is None:
+        if encoding.kept[0] + encoding.index_base == 0 and contents.decision.coef is None:
             obstacles.append("a scale for feature index 0, which svm-scale passes over")
         if encoding.kept[-1] + encoding.index_base > _LARGEST:
             obstacles.append(f"feature indices above {_LARGEST:,}")
@@ -124,16 +124,18 @@ def _features(contents: Contents) -> _Features | None:
     return _Features(np.arange(len(scale)) + 1, centre, scale)
 
 
-def _with_planes_as_vectors(predictor: Predictor, features: _Features | None) -> Predictor:
+def _with_planes_as_vectors(
+    decision: DecisionFunction, features: _Features | None
+) -> DecisionFunction:
     """Each w, with the scaling folded in, as the one support vector of its binary problem."""
-    assert predictor.coef is not None
-    coef, intercept, n_classes = predictor.coef, predictor.intercept, len(predictor.n_support)
+    assert decision.coef is not None
+    coef, intercept, n_classes = decision.coef, decision.intercept, len(decision.n_support)
     if features is not None:
         coef = coef / features.scale
         intercept = intercept - coef @ features.centre
     second = np.triu_indices(n_classes, 1)[1]
     return replace(
-        predictor,
+        decision,
         support_vectors=coef,
         intercept=intercept,
         n_support=np.arange(n_classes)[::-1],
@@ -145,8 +147,8 @@ def _joined(numbers: Iterable[Any]) -> str:
     return " ".join(map(repr, numbers))
 
 
-def _header(predictor: Predictor, labels: Any, *, calibrated: bool) -> Iterator[str]:
-    kernel = predictor.kernel
+def _header(decision: DecisionFunction, labels: Any, *, calibrated: bool) -> Iterator[str]:
+    kernel = decision.kernel
     yield "svm_type c_svc"
     yield f"kernel_type {'polynomial' if kernel.function == 'poly' else kernel.function}"
     if kernel.function == "poly":
@@ -156,21 +158,21 @@ def _header(predictor: Predictor, labels: Any, *, calibrated: bool) -> Iterator[
     if kernel.function in ("poly", "sigmoid"):
         yield f"coef0 {float(kernel.coef0)!r}"
     yield f"nr_class {len(labels)}"
-    yield f"total_sv {predictor.n_support.sum()}"
-    yield f"rho {_joined((-predictor.intercept).tolist())}"
+    yield f"total_sv {decision.n_support.sum()}"
+    yield f"rho {_joined((-decision.intercept).tolist())}"
     yield f"label {_joined(map(_whole_number, labels))}"
     if calibrated:
         yield from ("probA -1", "probB 0")
-    yield f"nr_sv {_joined(predictor.n_support.tolist())}"
+    yield f"nr_sv {_joined(decision.n_support.tolist())}"
     yield "SV"
 
 
-def _vectors(predictor: Predictor, features: _Features | None) -> Iterator[str]:
-    weights = (_joined(column.tolist()) for column in predictor.dual_coef.T)
-    if predictor.kernel.function == "precomputed":
-        yield from (f"{w} 0:{row + 1}" for w, row in zip(weights, predictor.support, strict=True))
+def _vectors(decision: DecisionFunction, features: _Features | None) -> Iterator[str]:
+    weights = (_joined(column.tolist()) for column in decision.dual_coef.T)
+    if decision.kernel.function == "precomputed":
+        yield from (f"{w} 0:{row + 1}" for w, row in zip(weights, decision.support, strict=True))
         return
-    vectors = sp.csr_array(predictor.support_vectors)
+    vectors = sp.csr_array(decision.support_vectors)
     indices = vectors.indices + 1 if features is None else features.index[vectors.indices]
     for leading, (start, end) in zip(weights, pairwise(vectors.indptr), strict=True):
         entries = zip(indices[start:end].tolist(), vectors.data[start:end].tolist(), strict=True)

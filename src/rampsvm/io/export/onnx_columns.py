@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rampsvm.encoding.columns import CategoryColumn, NumberColumn
+from rampsvm.encoding.encoders import Encoding, SparseEncoding
 from rampsvm.io.export.onnx_patterns import level_patterns, missing_pattern
-from rampsvm.tables.columns import CategoryColumn, NumberColumn
-from rampsvm.tables.encoding import Encoding, SparseEncoding
-from rampsvm.tables.wording import quoted
+from rampsvm.runtime.wording import quoted
 
 if TYPE_CHECKING:
     from rampsvm.io.export.graph import Graph

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rampsvm.estimators.parts import NEVER
-from rampsvm.estimators.predictor import Predictor
-from rampsvm.estimators.probability.calibration import Calibration
-from rampsvm.estimators.voting import pair_table
 from rampsvm.io.atomic import AnyPath, replacing
 from rampsvm.io.export.contents import Contents, refuse
 from rampsvm.io.export.onnx_columns import column_obstacles, encoded
+from rampsvm.models.calibration import Calibration
+from rampsvm.models.decision import DecisionFunction
+from rampsvm.models.parts import NEVER
+from rampsvm.models.voting import pair_table
 from rampsvm.runtime.arrays import Floats, Indices
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def export_onnx(model: Any, path: AnyPath) -> None:
         X = graph.input("X", np.float64, svm.n_features_in_)
     else:
         X = encoded(graph, contents.encoding)
-    scores = graph.Add(_sums(graph, X, contents.predictor), contents.predictor.intercept)
+    scores = graph.Add(_sums(graph, X, contents.decision), contents.decision.intercept)
     shaped, shape = _shaped(graph, scores, contents)
     if len(contents.labels) < n_classes:  # a table's class that the SVM never saw
         spread = np.eye(n_classes)[svm.classes_]
@@ -69,15 +69,15 @@ def export_onnx(model: Any, path: AnyPath) -> None:
 
 
 def _obstacles(contents: Contents) -> list[str]:
-    obstacles, predictor = contents.code_obstacles(), contents.predictor
+    obstacles, decision = contents.code_obstacles(), contents.decision
     if contents.classes.dtype.kind in "mM":
         obstacles.append("labels that are dates or durations")
     if contents.encoding is not None:
         obstacles += column_obstacles(contents.encoding)
-    if predictor.kernel.is_formula:
-        matrix = predictor.support_vectors if predictor.coef is None else predictor.coef
+    if decision.kernel.is_formula:
+        matrix = decision.support_vectors if decision.coef is None else decision.coef
         rows, columns = matrix.shape
-        if rows * (columns + len(predictor.n_support)) > _MOST_NUMBERS:
+        if rows * (columns + len(decision.n_support)) > _MOST_NUMBERS:
             obstacles.append(f"{rows:,} dense vectors of {columns:,} columns: a file ends at 2 GiB")
     return obstacles
 
@@ -87,15 +87,15 @@ def _label_tensor(classes: Any) -> Any:
     return labels.astype(object) if labels.dtype.kind == "U" else labels
 
 
-def _sums(graph: "Graph", X: str, predictor: Predictor) -> str:
+def _sums(graph: "Graph", X: str, decision: DecisionFunction) -> str:
     """By row and binary problem, without the intercepts."""
-    n_classes, weights = len(predictor.n_support), predictor.dual_coef
-    if predictor.coef is not None:
-        return graph.MatMul(X, predictor.coef.T)
-    values = _kernel_values(graph, X, predictor)
-    if n_classes == 2 or predictor.multi_class == "ovr":
+    n_classes, weights = len(decision.n_support), decision.dual_coef
+    if decision.coef is not None:
+        return graph.MatMul(X, decision.coef.T)
+    values = _kernel_values(graph, X, decision)
+    if n_classes == 2 or decision.multi_class == "ovr":
         return graph.MatMul(values, weights.T)
-    ends = np.r_[0, np.cumsum(predictor.n_support)].tolist()
+    ends = np.r_[0, np.cumsum(decision.n_support)].tolist()
     by_class = [
         graph.MatMul(graph.Slice(values, [start], [end], [1]), weights[:, start:end].T)
         for start, end in pairwise(ends)
@@ -105,10 +105,10 @@ def _sums(graph: "Graph", X: str, predictor: Predictor) -> str:
     return _sum(graph, graph.Gather(graph.Concat(*by_class, axis=1), columns, axis=1))
 
 
-def _kernel_values(graph: "Graph", X: str, predictor: Predictor) -> str:
-    kernel, vectors = predictor.kernel, predictor.support_vectors
+def _kernel_values(graph: "Graph", X: str, decision: DecisionFunction) -> str:
+    kernel, vectors = decision.kernel, decision.support_vectors
     if kernel.function == "precomputed":
-        return graph.Gather(X, predictor.support, axis=1)
+        return graph.Gather(X, decision.support, axis=1)
     Z: Floats = (vectors if isinstance(vectors, np.ndarray) else vectors.toarray()).astype(
         np.float64
     )
@@ -176,12 +176,12 @@ def _confident_votes(graph: "Graph", scores: str, n_classes: int) -> str:
 
 def _shaped(graph: "Graph", scores: str, contents: Contents) -> tuple[str, tuple[int, ...]]:
     """`raw_decision_function`, and the shape of one of its rows."""
-    n_classes, predictor = len(contents.labels), contents.predictor
+    n_classes, decision = len(contents.labels), contents.decision
     if n_classes == 2:
         return graph.Squeeze(scores, [1]), ()
-    if predictor.multi_class == "ovo" and contents.svm.decision_function_shape == "ovr":
+    if decision.multi_class == "ovo" and contents.svm.decision_function_shape == "ovr":
         return _confident_votes(graph, scores, n_classes), (n_classes,)
-    return scores, (len(predictor.intercept),)
+    return scores, (len(decision.intercept),)
 
 
 def _merits(graph: "Graph", scores: str, contents: Contents) -> str:
@@ -189,7 +189,7 @@ def _merits(graph: "Graph", scores: str, contents: Contents) -> str:
     n_classes = len(contents.labels)
     if n_classes == 2:
         return graph.Mul(graph.floats(graph.GreaterOrEqual(scores, 0.0)), [0.0, 1.0])
-    if contents.predictor.multi_class == "ovr":
+    if contents.decision.multi_class == "ovr":
         return scores
     if contents.svm.break_ties:
         return _confident_votes(graph, scores, n_classes)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import permutations
 
-from rampsvm.tables.cells import MISSING, fold
-from rampsvm.tables.columns import CategoryColumn
+from rampsvm.encoding.cells import MISSING, fold
+from rampsvm.encoding.columns import CategoryColumn
 
 _FOLDING_ENDS = 0x30000  # no character from here on has a case or a decomposition
 _LONGEST_FOLDED = 18  # characters that one can fold to (U+FDFA)

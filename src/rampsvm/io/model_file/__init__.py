@@ -6,8 +6,8 @@ from typing import Any
 
 from rampsvm.io.atomic import AnyPath, replacing
 from rampsvm.io.model_file import archive
+from rampsvm.io.model_file.document import Reader, Writer
 from rampsvm.io.model_file.errors import ModelFileError
-from rampsvm.io.model_file.records import Reader, Writer
 
 __all__ = ["ModelFileError", "load", "save"]
 

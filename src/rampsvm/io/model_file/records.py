@@ -1,68 +1,93 @@
-"""Estimators, and the frozen dataclasses inside them, as the records of `schema`."""
+"""What all the format's records share.
 
-from dataclasses import MISSING, fields, replace
-from typing import Any
+The records' names and fields are a promise to users. The classes that they hold may change
+freely: to follow a renamed attribute, keep the file's name in `msgspec.field(name=...)`.
+"""
 
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
+
+import msgspec
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from rampsvm.io.model_file import schema
-from rampsvm.io.model_file.consistency import check_record
-from rampsvm.io.model_file.errors import ModelFileError, damaged, require
-from rampsvm.io.model_file.typecheck import checker
-from rampsvm.io.model_file.values import NotSaved, Unstorable, ValueReader, ValueWriter
+from rampsvm.io.model_file.errors import require, unknown
+from rampsvm.io.model_file.values import NotSaved, Unstorable, ValueWriter
+
+Int: TypeAlias = Annotated[int, msgspec.Meta(gt=-(1 << 63), le=(1 << 63) - 1)]
+Array: TypeAlias = Any  # whose type and shape `check` sees to
 
 
-def _record_of(value: Any) -> str | None:
-    name = type(value).__name__
-    return name if name in schema.RECORDS and type(value) is schema.class_of(name) else None
+def _tag(class_name: str) -> str:
+    return class_name.removesuffix("Record")
 
 
-class Writer(ValueWriter):
-    def __init__(self, keep_support_vectors: bool) -> None:
-        super().__init__()
-        self._keep_support_vectors = keep_support_vectors
+class Record(msgspec.Struct, tag=_tag, tag_field="$", forbid_unknown_fields=True, kw_only=True):
+    """msgspec checks the fields' types, and `check` what must hold between them."""
 
-    def write_model(self, model: Any) -> Any:
-        if _record_of(model) not in schema.ESTIMATORS:
-            kind = f"{type(model).__module__}.{type(model).__qualname__}"
-            raise TypeError(
-                f"The model file cannot hold a {kind}; it holds rampsvm's own "
-                f"{', '.join(schema.ESTIMATORS)}. Pickle anything else."
-            )
-        return self.write(model)
+    holds: ClassVar[Any]
 
-    def write_record(self, value: Any) -> Any:
-        if (record := _record_of(value)) is None:
-            return super().write_record(value)
-        state = self._estimator_state(value) if record in schema.ESTIMATORS else vars(value)
-        names = [name for name in schema.fields_of(record) if name in state]
-        return {"$": record} | {name: self.write(state[name]) for name in names}
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        """The values inside it are made records when they are written."""
+        return cls(**{name: getattr(value, name) for name in cls.__struct_fields__})
 
-    def _estimator_state(self, model: Any) -> Any:
-        check_is_fitted(model)
-        options = model.get_params(deep=False)
-        state = vars(model) | {"options": {name: _plain(value) for name, value in options.items()}}
-        if _record_of(model) not in schema.MACHINES:
-            return state
-        predictor = model._fitted()
-        if callable(function := predictor.kernel.function):
-            name = getattr(function, "__name__", type(function).__name__)
-            raise ValueError(
-                f"The model file holds no code, so it cannot hold the callable kernel {name}. "
-                "Fit with kernel='precomputed', or pickle the model."
-            )
-        if predictor.coef is not None and not self._keep_support_vectors:
-            predictor = replace(predictor, support_vectors=predictor.support_vectors[:0])
-        # Each w and each binary certificate is stored once.
-        return state | {
-            "predictor": predictor,
-            "parts_": tuple(replace(part, coef=None) for part in model.parts_),
-            "certificate_": replace(model.certificate_, parts=()),
-        }
+    def check(self) -> None:
+        """Compiled loops check no bounds, so this does."""
+
+    def build(self) -> Any:
+        return self.holds(**{name: built(getattr(self, name)) for name in self.__struct_fields__})
+
+
+def built(value: Any) -> Any:
+    """With each record in it replaced by what it holds."""
+    if isinstance(value, tuple | list):
+        return type(value)(map(built, value))
+    if isinstance(value, dict):
+        return {key: built(item) for key, item in value.items()}
+    return value.build() if isinstance(value, Record) else value
+
+
+class NotSavedRecord(Record):
+    holds = NotSaved
+    description: str
+
+
+class EstimatorRecord(Record, kw_only=True):
+    options: dict[str, Any]
+    classes_: Array
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        check_is_fitted(value)
+        options = {name: _plain(option) for name, option in value.get_params(deep=False).items()}
+        state = {"options": options, **cls.derived_fields(value)}
+        rest = {name: getattr(value, name) for name in cls.__struct_fields__ if name not in state}
+        return cls(**state, **rest)
+
+    @classmethod
+    def derived_fields(cls, estimator: Any) -> dict[str, Any]:
+        """Those that are not simply the estimator's attributes."""
+        return {}
+
+    def check_classes(self, count: int) -> None:
+        classes = self.classes_
+        require(type(classes) is np.ndarray and classes.shape == (count,), "the wrong classes")
+        plain = all(isinstance(label, str | int | float) for label in classes)
+        require(classes.dtype != object or plain, "a class is neither text nor a number")
+
+    def estimator(self, attributes: tuple[str, ...]) -> Any:
+        """With its options, and these of the fields."""
+        estimator = self.holds()
+        if strange := self.options.keys() - estimator.get_params(deep=False).keys():
+            raise unknown(f"{self.holds.__name__} has an option {min(strange)!r:.40}")
+        vars(estimator).update(built(self.options | {n: getattr(self, n) for n in attributes}))
+        return estimator
 
 
 def _plain(option: Any) -> Any:
-    """The option, or a stand-in if it is an object such as a scorer or a splitter."""
+    """The option, or only its name if it is an object such as a scorer or a splitter."""
+    if isinstance(option, NotSaved):
+        return option
     try:
         ValueWriter().write(option)
     except Unstorable:
@@ -70,53 +95,17 @@ def _plain(option: Any) -> Any:
     return option
 
 
-class Reader(ValueReader):
-    def read_model(self, node: Any) -> Any:
-        model = self.read(node)
-        require(_record_of(model) in schema.ESTIMATORS, "it holds no model")
-        return model
-
-    def read_record(self, kind: str, state: dict[str, Any]) -> Any:
-        if kind not in schema.RECORDS:
-            raise damaged(f"a malformed or unknown {kind!r:.40}")
-        types = schema.fields_of(kind)
-        for name, value in state.items():
-            if name not in types:
-                raise _unknown(f"{kind} has a field {name!r:.40}")
-            if not checker(types[name])(value):
-                raise damaged(f"{kind}.{name} has the wrong type")
-        build = schema.class_of(kind)
-        if kind in schema.ESTIMATORS:
-            required = types.keys() - schema.OPTIONAL
-        else:
-            required = {f.name for f in fields(build) if f.default is f.default_factory is MISSING}
-        if absent := required - state.keys():
-            raise damaged(f"{kind} lacks {', '.join(sorted(absent))}")
-        record = _estimator(build, state) if kind in schema.ESTIMATORS else build(**state)
-        check_record(kind, record)
-        if kind in schema.MACHINES:
-            _share_with_parts(record)
-        return record
+def is_array(value: Any, shape: tuple[int, ...] | None, *dtypes: Any) -> bool:
+    """Finite, of this shape (None for any) and of one of these types (by default float64)."""
+    return (
+        type(value) is np.ndarray
+        and shape in (None, value.shape)
+        and value.dtype in (dtypes or (np.float64,))
+        and bool(np.isfinite(value).all())
+    )
 
 
-def _unknown(what: str) -> ModelFileError:
-    return ModelFileError(f"it is damaged, or from a newer release ({what} that this one lacks)")
-
-
-def _estimator(build: Any, state: dict[str, Any]) -> Any:
-    model, options = build(), state.pop("options")
-    if unknown := options.keys() - model.get_params(deep=False).keys():
-        raise _unknown(f"{build.__name__} has an option {min(unknown)!r:.40}")
-    if "predictor" in state:
-        state["_predictor"] = state.pop("predictor")
-    vars(model).update(options | state)
-    return model
-
-
-def _share_with_parts(model: Any) -> None:
-    if (coef := model._predictor.coef) is not None:
-        pairs = zip(model.parts_, coef, strict=True)
-        model.parts_ = tuple(replace(part, coef=row) for part, row in pairs)
-    if len(model.parts_) > 1:
-        parts = tuple(part.certificate for part in model.parts_)
-        model.certificate_ = replace(model.certificate_, parts=parts)
+def are_rows(rows: Any, n_rows: int, dtype: Any = np.intp) -> bool:
+    if not is_array(rows, None, dtype) or rows.ndim != 1:
+        return False
+    return bool(not len(rows) or 0 <= rows.min() <= int(rows.max()) < n_rows)

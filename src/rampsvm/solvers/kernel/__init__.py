@@ -1,1 +1,1 @@
-"""The kernel engine: working-set decomposition of the dual."""
+"""The kernel engine: sequential minimal optimisation of the dual, whole or in working sets."""

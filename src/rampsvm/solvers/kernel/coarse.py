@@ -7,25 +7,24 @@ sample's model finds them, so that the decomposition can begin on the rows near 
 import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices
-from rampsvm.solvers.rows import Rows
+from rampsvm.solvers.problem import DualProblem
 
-FEWEST_ROWS = 9000
-_THINNING = 7
+FEWEST_ROWS = 9000  # for fewer, the extra solves cost more than they save
 ROUGH = 0.1  # the tolerance of the solves that make the start
-_BEYOND, _INSIDE = -0.35, 0.45  # violations past which a row is taken to be settled
+_THINNING = 7
+_BEYOND, _INSIDE = -0.35, 0.45  # violations past which a sample's model is seldom wrong
+_FEWEST_SUPPORT, _MOST_FREE_SHARE = 200, 0.4  # in a sample of classes that overlap
 
 
-def sample_of(rows: Rows, cost: Floats) -> Rows:
+def sample_of(problem: DualProblem) -> DualProblem:
     """A fair sample, its costs raised part of the way to those of the rows it stands for."""
-    some = slice(len(cost) // _THINNING)
-    return Rows(rows.X, rows.index[some], rows.sign[some], cost[some] * np.sqrt(_THINNING))
+    return problem.subset(slice(len(problem.sign) // _THINNING), np.sqrt(_THINNING))
 
 
-def overlaps(sample: Rows) -> bool:
+def overlaps(alpha: Floats, cost: Floats) -> bool:
     """Whether a solved sample has many multipliers at their cost, and few short of it."""
-    n_support = np.count_nonzero(sample.alpha)
-    n_free = np.count_nonzero((sample.alpha > 0) & (sample.alpha < sample.price))
-    return bool(n_support >= 200 and n_free < 0.4 * n_support)
+    n_support, n_free = np.count_nonzero(alpha), np.count_nonzero((alpha > 0) & (alpha < cost))
+    return bool(n_support >= _FEWEST_SUPPORT and n_free < _MOST_FREE_SHARE * n_support)
 
 
 def guess(violation: Floats, sign: Floats, cost: Floats) -> tuple[Floats, Indices]:

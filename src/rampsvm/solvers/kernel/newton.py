@@ -5,14 +5,16 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from rampsvm.kernels.block import Block
+from rampsvm.kernels.block import KernelBlock
 from rampsvm.kernels.distinct import read_only
 from rampsvm.kernels.tiles import gather_block
 from rampsvm.runtime.arrays import Floats, Mask
 from rampsvm.runtime.jit import compiled_sums
 
 
-def newton_step(K: Block, pull: Floats, beta: Floats, low: Floats, high: Floats) -> None:
+def newton_step(
+    K: KernelBlock, neg_gradient: Floats, beta: Floats, low: Floats, high: Floats
+) -> None:
     """Minimise over the free rows, pinning each that reaches a bound. Overwrites `beta`."""
     free = np.flatnonzero((low < beta) & (beta < high))
     if len(free) < 3:
@@ -32,20 +34,20 @@ def newton_step(K: Block, pull: Floats, beta: Floats, low: Floats, high: Floats)
     else:
         return
     moved = beta[free]
-    _walk(factor.T, pull[free] - pull[free].mean(), moved, low[free], high[free])
+    _walk(factor.T, neg_gradient[free] - neg_gradient[free].mean(), moved, low[free], high[free])
     if np.isfinite(moved).all():
         beta[free] = moved
 
 
 @compiled_sums
-def _walk(R: Floats, pull: Floats, beta: Floats, low: Floats, high: Floats) -> None:
+def _walk(R: Floats, neg_gradient: Floats, beta: Floats, low: Floats, high: Floats) -> None:
     """Follow Newton directions for the Hessian R'R until one fits the box. Overwrites R."""
     n = len(beta)
     free = np.ones(n, np.bool_)
     direction, balance = np.empty(n), np.empty(n)
     for n_free in range(n, 1, -1):
         for i in range(n):
-            direction[i], balance[i] = pull[i] * free[i], 1.0 * free[i]
+            direction[i], balance[i] = neg_gradient[i] * free[i], 1.0 * free[i]
         _solve_both(R, free, direction, balance)
         multiplier = direction.sum() / balance.sum()
         for i in range(n):
@@ -60,7 +62,7 @@ def _walk(R: Floats, pull: Floats, beta: Floats, low: Floats, high: Floats) -> N
                     length, blocker = room, i
         for i in range(n):
             beta[i] = min(max(beta[i] + length * direction[i], low[i]), high[i])
-            pull[i] = (pull[i] - multiplier) * (1 - length)
+            neg_gradient[i] = (neg_gradient[i] - multiplier) * (1 - length)
         if blocker < 0:
             return
         beta[blocker] = high[blocker] if direction[blocker] > 0 else low[blocker]

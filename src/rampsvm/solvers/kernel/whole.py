@@ -2,51 +2,61 @@
 
 import numpy as np
 
-from rampsvm.kernels.block import Block
+from rampsvm.kernels.block import KernelBlock
 from rampsvm.runtime.arrays import Floats
 from rampsvm.runtime.cached import cached_property
-from rampsvm.solvers.kernel.dual import DualSolver, Headway
-from rampsvm.solvers.kernel.loops import extremes, make_feasible, to_box
+from rampsvm.solvers.conditions import DUAL, Conditions
+from rampsvm.solvers.kernel.dual import AIM, KernelSolver, StallDetector
+from rampsvm.solvers.kernel.smo import extremes, make_feasible
 from rampsvm.theory.certificate import Stop
 
 
-class WholeSolver(DualSolver):
+class WholeSolver(KernelSolver):
     @cached_property
-    def _matrix(self) -> Block:
-        return self.gram.block(self.rows.index, self.workers)
+    def _hessian(self) -> KernelBlock:
+        """K, plus the problem's diagonal."""
+        rows = self._rows
+        if rows.diagonal is None:
+            return self._gram.block(rows.index, self._workers)
+        return KernelBlock.complete(self._gram.whole(rows.index, self._workers), rows.diagonal)
+
+    def _sums(self, beta: Floats) -> Floats:
+        """Kβ."""
+        sums, diagonal = self._hessian.times(beta), self._rows.diagonal
+        return sums if diagonal is None else sums - diagonal * beta
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
-        self.rows.alpha, self.intercept = alpha.copy(), intercept
-        self._matrix.require(alpha.nonzero()[0])
-        self.rows.score = self._matrix.times(self.rows.sign * alpha) + intercept
+        self._rows.alpha, self.intercept = alpha.copy(), intercept
+        self._hessian.require(alpha.nonzero()[0])
+        self._rows.score = self._sums(self._rows.sign * alpha) + intercept
 
-    def refresh(self, tol: float) -> None:
-        self.rows.score = self._matrix.times(self.rows.sign * self.rows.alpha) + self.intercept
-        self.score_error = self._float64_error(self.rows.multipliers())
+    def refresh(self, tol: float, conditions: Conditions = DUAL) -> float:
+        rows = self._rows
+        rows.score = self._sums(rows.sign * rows.alpha) + self.intercept
+        return self._float64_error(conditions.multipliers(rows))
 
-    def _minimise(self, tol: float) -> Stop | None:
-        rows, cost = self.rows, self.rows.cost
-        pull, beta, low, high, feasible = to_box(
-            rows.sign, cost, rows.alpha, rows.score, self.intercept
-        )
+    def _minimise(self, tol: float, intermediate: bool) -> Stop | None:
+        self._intermediate = intermediate
+        neg_gradient, beta, low, high, feasible = self._to_box()
         if not feasible:
-            make_feasible(beta, pull, low, high)
-            pull = rows.sign - self._matrix.times(beta)
-        headway = Headway(self._float64_error(cost))
+            make_feasible(beta, neg_gradient, low, high, float(self._total))
+            if self._total:  # multipliers have grown
+                self._hessian.require(beta.nonzero()[0])
+            neg_gradient = self._neg_gradient(beta, self._sums(beta))
+        stall = StallDetector(self._float64_error(self._rows.cost))
         stop: Stop | None = "max_time" if self.clock.out_of_time() else None
-        top, bottom = extremes(pull, beta, low, high)
+        top, bottom = extremes(neg_gradient, beta, low, high)
         while top - bottom > tol and not stop:
-            before, pulled = beta, pull
-            beta = self._solve_block(
-                self._matrix, pull, beta, low, high, 0.9 * self._goal(tol, len(beta))
-            )
-            pull = rows.sign - self._matrix.times(beta)
-            top, bottom = extremes(pull, beta, low, high)
-            if (spread := top - bottom) > tol:
-                stop, alpha = self._limit_reached(spread), np.abs(beta)
-                gain = float((beta - before) @ (pulled + pull - (top + bottom))) / 2
-                error = self._float64_error(alpha)
-                if error > min(spread / 2, 1.0) or headway.stalled(spread, gain, alpha.sum()):
+            old_beta, old_neg_gradient = beta, neg_gradient
+            target = AIM * self._goal(tol, len(beta))
+            beta = self._solve_block(self._hessian, neg_gradient, beta, low, high, target)
+            neg_gradient = self._neg_gradient(beta, self._sums(beta))
+            top, bottom = extremes(neg_gradient, beta, low, high)
+            if (kkt_gap := top - bottom) > tol:
+                stop = self._limit_reached(kkt_gap / 2)
+                slope = (old_neg_gradient + neg_gradient - (top + bottom)) / 2
+                gain, size = float((beta - old_beta) @ slope), np.abs(beta).sum()
+                if self._rounding_prevails(beta, kkt_gap) or stall.stalled(kkt_gap, gain, size):
                     stop = stop or "stalled"
-        self._settle(pull, beta, top, bottom)
+        self._store(neg_gradient, beta, top, bottom)
         return stop

@@ -1,7 +1,7 @@
 """A few operations on one row, for dense and CSR matrices alike, and the passes built on them.
 
 A row is read as (x - centre, 1), so that the intercept is one more weight and an offset costs no
-digits. A sparse table holds its rows already centred. Sums are float64 whatever the matrix holds.
+digits. Sparse storage holds its rows already centred. Sums are float64 whatever the matrix holds.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,12 +15,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
 from rampsvm.kernels.distinct import read_only
-from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals, is_sparse
 from rampsvm.runtime.jit import compiled_sums
 from rampsvm.solvers.linear.lapack import add_products
 
-Table: TypeAlias = Any  # a dense array, or the (data, indices, indptr) of a CSR matrix
+Storage: TypeAlias = Any  # a dense array, or the (data, indices, indptr) of a CSR matrix
 
+_TILE_ROWS = 128
 AHEAD = 20  # rows are visited in hash order, so each is requested this many rows early
 
 SUMS: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
@@ -33,11 +34,7 @@ def inlined(function: Function) -> Function:
     return register_jitable(**SUMS)(function)
 
 
-def is_sparse(X: Matrix) -> bool:
-    return not isinstance(X, np.ndarray)
-
-
-def as_table(X: Matrix) -> Table:
+def as_storage(X: Matrix) -> Storage:
     """Read-only views, so that writable and read-only input share their compiled code."""
     if is_sparse(X):
         unsigned = X.indices.view(f"u{X.indices.itemsize}")  # spares the test for negative indices
@@ -45,14 +42,14 @@ def as_table(X: Matrix) -> Table:
     return read_only(X)
 
 
-def row_bytes(X: Table) -> float:
+def row_bytes(X: Storage) -> float:
     """The mean size of a row."""
     if isinstance(X, tuple):
         return float((X[0].nbytes + X[1].nbytes) / max(len(X[2]) - 1, 1))
     return float(X.shape[1] * X.itemsize)
 
 
-def take_rows(X: Table, index: Indices, n_columns: int) -> Matrix:
+def take_rows(X: Storage, index: Indices, n_columns: int) -> Matrix:
     if not isinstance(X, tuple):
         return X[index]
     data, columns, starts = X
@@ -86,7 +83,7 @@ _prefetch: Any = intrinsic(_emit_prefetch)
 def _by_storage(dense: Any, sparse: Any) -> Any:
     """One name for two loops; the type of the table picks between them at compile time."""
 
-    def operation(X: Table, *arguments: Any) -> Any:
+    def operation(X: Storage, *arguments: Any) -> Any:
         return (sparse if isinstance(X, tuple) else dense)(X, *arguments)
 
     # Reordering lets dense sums vectorise; on sparse rows it would only buy slow gathers.
@@ -101,27 +98,27 @@ def _by_storage(dense: Any, sparse: Any) -> Any:
     return operation
 
 
-def _dense_request(X: Table, row: int) -> None:
+def _dense_request(X: Storage, row: int) -> None:
     start = np.intp(X.ctypes.data) + row * X.strides[0]
     for offset in range(0, min(X.strides[0], 1024) + 56, 64):
         _prefetch(start + offset)
 
 
-def _sparse_request(X: Table, row: int) -> None:
+def _sparse_request(X: Storage, row: int) -> None:
     data, columns, starts = X
     for line in range(2):
         _prefetch(np.intp(data.ctypes.data) + starts[row] * data.itemsize + 64 * line)
     _prefetch(np.intp(columns.ctypes.data) + starts[row] * columns.itemsize)
 
 
-def _dense_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
+def _dense_dot(X: Storage, row: int, centre: Floats, weights: Floats) -> float:
     total = 0.0
     for j in range(X.shape[1]):
         total += (X[np.uintp(row), j] - centre[j]) * weights[j]
     return float(total + weights[len(centre)])
 
 
-def _sparse_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
+def _sparse_dot(X: Storage, row: int, centre: Floats, weights: Floats) -> float:
     data, columns, starts = X
     k, stop, one = np.uintp(starts[row]), np.uintp(starts[row + 1]), np.uintp(1)
     even, odd = weights[len(centre)], 0.0
@@ -134,27 +131,27 @@ def _sparse_dot(X: Table, row: int, centre: Floats, weights: Floats) -> float:
     return float(even + odd)
 
 
-def _dense_add(X: Table, row: int, centre: Floats, factor: float, total: Floats) -> None:
+def _dense_add(X: Storage, row: int, centre: Floats, factor: float, total: Floats) -> None:
     for j in range(X.shape[1]):
         total[j] += factor * (X[np.uintp(row), j] - centre[j])
     total[len(centre)] += factor
 
 
-def _sparse_add(X: Table, row: int, centre: Floats, factor: float, total: Floats) -> None:
+def _sparse_add(X: Storage, row: int, centre: Floats, factor: float, total: Floats) -> None:
     data, columns, starts = X
     for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
         total[columns[k]] += factor * data[k]
     total[len(centre)] += factor
 
 
-def _dense_square(X: Table, row: int, centre: Floats) -> float:
+def _dense_square(X: Storage, row: int, centre: Floats) -> float:
     total = 0.0
     for j in range(X.shape[1]):
         total += (X[np.uintp(row), j] - centre[j]) ** 2
     return total
 
 
-def _sparse_square(X: Table, row: int, centre: Floats) -> float:
+def _sparse_square(X: Storage, row: int, centre: Floats) -> float:
     data, _, starts = X
     total = 0.0
     for k in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
@@ -162,30 +159,34 @@ def _sparse_square(X: Table, row: int, centre: Floats) -> float:
     return total
 
 
-def _dense_gram(X: Table, rows: Indices, centre: Floats, factor: float, gram: Floats) -> None:
+def _dense_gram(X: Storage, rows: Indices, centre: Floats, factors: Floats, gram: Floats) -> None:
     width = len(gram)
-    tile = np.empty((min(len(rows), 128), width))
-    for first in range(0, len(rows), 128):
-        count = min(len(rows) - first, 128)
-        for i in range(count):
-            row = np.uintp(rows[first + i])
-            for j in range(X.shape[1]):
-                tile[i, j] = X[row, j] - centre[j]
-            tile[i, width - 1] = 1.0
-        add_products(tile, count, factor, gram)
+    tile = np.empty((min(len(rows), _TILE_ROWS), width))
+    for side in (1.0, -1.0):
+        count = 0
+        for i in range(len(rows)):
+            if side * factors[i] > 0:
+                row, root = np.uintp(rows[i]), np.sqrt(side * factors[i])
+                for j in range(X.shape[1]):
+                    tile[count, j] = root * (X[row, j] - centre[j])
+                tile[count, width - 1] = root
+                count += 1
+            if count == len(tile) or (count and i == len(rows) - 1):
+                add_products(tile, count, side, gram)
+                count = 0
 
 
-def _sparse_gram(X: Table, rows: Indices, centre: Floats, factor: float, gram: Floats) -> None:
+def _sparse_gram(X: Storage, rows: Indices, centre: Floats, factors: Floats, gram: Floats) -> None:
     data, columns, starts = X
     last = len(centre)
-    for row in rows:
-        stop = np.uintp(starts[row + 1])
-        for k in range(np.uintp(starts[row]), stop):
-            value, column = factor * data[k], columns[k]
+    for i in range(len(rows)):
+        stop = np.uintp(starts[rows[i] + 1])
+        for k in range(np.uintp(starts[rows[i]]), stop):
+            value, column = factors[i] * data[k], columns[k]
             for other in range(k, stop):
                 gram[column, columns[other]] += value * data[other]
             gram[column, last] += value
-    gram[last, last] += factor * len(rows)
+        gram[last, last] += factors[i]
 
 
 request_row = _by_storage(_dense_request, _sparse_request)
@@ -196,14 +197,14 @@ add_gram = _by_storage(_dense_gram, _sparse_gram)  # to the upper triangle
 
 
 @compiled_sums
-def score_rows(X: Table, index: Indices, centre: Floats, weights: Floats, score: Floats) -> None:
+def score_rows(X: Storage, index: Indices, centre: Floats, weights: Floats, score: Floats) -> None:
     for i in range(len(index)):
         request_row(X, index[min(i + AHEAD, len(index) - 1)])
         score[i] = dot_row(X, index[i], centre, weights)
 
 
 @compiled_sums
-def add_rows(X: Table, index: Indices, centre: Floats, factors: Floats, total: Floats) -> None:
+def add_rows(X: Storage, index: Indices, centre: Floats, factors: Floats, total: Floats) -> None:
     for i in range(len(index)):
         request_row(X, index[min(i + AHEAD, len(index) - 1)])
         add_row(X, index[i], centre, factors[i], total)
@@ -211,18 +212,18 @@ def add_rows(X: Table, index: Indices, centre: Floats, factors: Floats, total: F
 
 @compiled_sums
 def add_outer_products(
-    X: Table, index: Indices, centre: Floats, factor: float, gram: Floats
+    X: Storage, index: Indices, centre: Floats, factors: Floats, gram: Floats
 ) -> None:
-    add_gram(X, index, centre, factor, gram)
+    add_gram(X, index, centre, factors, gram)
 
 
 @compiled_sums
-def squared_norms(X: Table, index: Indices, centre: Floats, norms: Floats) -> None:
+def squared_norms(X: Storage, index: Indices, centre: Floats, norms: Floats) -> None:
     for i in range(len(index)):
         norms[i] = squared_norm(X, index[i], centre)
 
 
-def compress(X: Reals, index: Indices, centre: Floats, most: int) -> Table | None:
+def compress(X: Reals, index: Indices, centre: Floats, most: int) -> Storage | None:
     """These rows less `centre` as a CSR table, unless that takes more than `most` entries."""
     room = most + X.shape[1]
     data = np.empty(room)

@@ -1,0 +1,1 @@
+"""From a raw table's cells to features. No label and no estimator is involved."""

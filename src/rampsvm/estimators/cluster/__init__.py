@@ -1,1 +1,0 @@
-"""Fitting and predicting on Dask input, whose rows stay on the workers."""

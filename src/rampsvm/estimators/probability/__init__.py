@@ -1,1 +1,0 @@
-"""Calibrated probabilities from held-out scores."""

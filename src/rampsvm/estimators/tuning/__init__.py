@@ -1,1 +1,0 @@
-"""Choosing C, γ and μ by cross-validation."""

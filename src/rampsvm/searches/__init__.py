@@ -1,0 +1,1 @@
+"""Problems that are solved as a sequence of duals: ramp loss, hard margins and budgets."""

@@ -1,0 +1,17 @@
+"""What the merging of equal rows leaves for a search to know."""
+
+from typing import NamedTuple
+
+from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.solvers.rows import Rows
+
+
+class Duplicates(NamedTuple):
+    """An attachment of `Rows`. *Twins* have the same features and opposite labels."""
+
+    twin: Indices | None = None  # each row's, or -1
+    share: Floats | float = 1.0  # the most of a merged row's cost that one of its copies has
+
+
+def duplicates_of(rows: Rows) -> Duplicates:
+    return rows.attached(Duplicates) if rows.has(Duplicates) else Duplicates()

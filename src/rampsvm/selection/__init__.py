@@ -1,0 +1,1 @@
+"""Cross-validation: folds, held-out scores, and the tuning and calibration that rest on them."""
