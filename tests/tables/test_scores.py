@@ -79,6 +79,29 @@ def test_test_rows_that_share_a_combination_of_categories_are_scored():
     assert TableClassifier(**BY_HAND).fit(table, test=test).assessment_.rows == 100
 
 
+def test_an_id_tells_a_copied_test_row_from_one_that_coincides():
+    rng = np.random.default_rng(0)
+    rows = sampled_tables.categorical(rng, 400, 2).assign(case=[f"K{k}" for k in range(400)])
+    model = TableClassifier(**BY_HAND).fit(rows[:300], test=rows[270:])
+    assert model.assessment_.rows == 100
+    assert "copies of training rows: 30 rows" in model.notes_[0]
+
+
+def test_copies_in_different_groups_stay_in_one_fold():
+    table = pd.concat([sampled_tables.continuous(np.random.default_rng(0), 150, 0)] * 3)
+    model = TableClassifier(**{**BY_HAND, "gamma": 20.0})
+    score = model.fit(table.reset_index(drop=True), groups=np.arange(450)).assessment_.score
+    assert score.low < 0.5 < score.high
+
+
+def test_a_trait_of_few_subjects_does_not_give_the_label_away():
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(30), 20)
+    table = measured(600).assign(age=rng.random(30)[who], label=(rng.random(30) < 0.5)[who])
+    notes = TableClassifier(**BY_HAND).fit(table, groups=who).notes_
+    assert not any("away" in note for note in notes)
+
+
 ORACLES = {
     "f1": lambda y, p: f1_score(y, p.argmax(axis=1), average="macro"),
     "roc_auc": lambda y, p: roc_auc_score(y, p, multi_class="ovr"),

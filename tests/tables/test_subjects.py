@@ -49,6 +49,8 @@ def codes(count, prefix="P"):
         ({"store_id": ROWS % 3}, {}, None),
         ({"store_id": ROWS % 3}, {"id": "store_id"}, None),
         ({"subject": np.array(["art", "maths", "music", "law", "physics"])[ROWS % 5]}, {}, None),
+        ({"household": np.minimum(1 + (ROWS / 250) ** 3, 11).astype(int)}, {}, None),
+        ({"PID": ROWS % 7}, {}, None),
         ({"visits_per_patient": ROWS % 30}, {}, None),
     ],
 )

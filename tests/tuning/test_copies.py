@@ -28,6 +28,14 @@ def test_independent_draws_of_categories_are_separate(encode, n_columns, n_level
     assert len(set(observations(encode(codes), codes.sum(axis=1) % 2))) == 600
 
 
+@pytest.mark.parametrize(("n_columns", "slip"), [(8, 0.2), (12, 0.15)])
+def test_answers_that_go_together_are_still_separate(n_columns, slip):
+    rng = np.random.default_rng(0)
+    party = rng.integers(2, size=600)
+    votes = party[:, None] ^ (rng.random((600, n_columns)) < slip)
+    assert len(set(observations(one_hot(votes), party))) > 500
+
+
 def test_a_column_that_follows_from_another_does_not_make_rows_look_rare():
     town, sex = np.random.default_rng(0).integers([30, 2], size=(600, 2)).T
     assert len(set(observations(one_hot(np.c_[town, sex, town // 3]), town % 2))) == 600

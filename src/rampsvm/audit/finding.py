@@ -78,7 +78,9 @@ def find_label_issues(
             f"y has {len(classes):,} classes; labels can be checked for at most {MOST_CLASSES}."
         )
     group_codes = check_groups(groups, len(labels))
-    X, notes = without_copies(X, find_giveaways(X, labels, spans) if drop_copies else [])
+    X, notes = without_copies(
+        X, find_giveaways(X, labels, spans, group_codes) if drop_copies else []
+    )
     for note in notes:
         warnings.warn(note, LabelCopyWarning, stacklevel=2)
     X = comparable(X, clock.share(0.3)) if scale else X

@@ -27,7 +27,8 @@ from rampsvm.selection.copies import observation_of_rows
 _MOST_ROWS, _MOST_COLUMNS = 5000, 40
 _LEAST_ROWS = 40  # with fewer, some column may sort the classes by luck
 _CUT_PRICE = 2.5  # a rule gets one more cut only if that wins it more rows than this
-_SPARE_CUTS = 64  # enough for a category's levels; with more, a rule only recognises subjects
+# Enough cuts for a category's levels. With more, a rule only recognises rows or subjects.
+_SPARE_CUTS, _SUBJECTS_PER_CUT = 64, 8
 _MOST_NOISE = 0.2  # the share of wrong labels that is allowed for: 15%, and room for chance
 _NAMED_CLASSES = 0.9  # among many classes, chance will spoil a few
 _LEAST_RECALL = 0.1  # 15% of wrong labels leave a class of 2% this share of the rows labelled so
@@ -59,11 +60,15 @@ def promising_columns(X: Matrix, labels: Indices, spans: dict[str, slice]) -> di
     return _strongest(X[rows], labels[rows], spans)
 
 
-def find_giveaways(X: Matrix, labels: Indices, spans: dict[str, slice]) -> list[Giveaway]:
+def find_giveaways(
+    X: Matrix, labels: Indices, spans: dict[str, slice], groups: Indices | None = None
+) -> list[Giveaway]:
     """`spans` are the features of each column. A table's only column gives nothing away."""
     if len(spans) < 2 or len(rows := _sample(X, labels)) < _LEAST_ROWS:
         return []
     sample, given = X[rows], labels[rows]
+    n_subjects = len(rows if groups is None else np.unique(groups[rows]))
+    most_cuts = 2 * labels.max() + min(_SPARE_CUTS, n_subjects / _SUBJECTS_PER_CUT)
     found: list[Giveaway] = []
     for columns, reading in _candidates(sample, given, spans):
         values = reading.values(sample)
@@ -71,15 +76,23 @@ def find_giveaways(X: Matrix, labels: Indices, spans: dict[str, slice]) -> list[
         values, theirs = values[filled], given[filled]
         ruled = _rule(values, theirs)
         n_cuts = np.count_nonzero(np.diff(ruled[np.argsort(values)]))
-        is_simple = n_cuts <= 2 * labels.max() + _SPARE_CUTS
         if (
-            is_simple
+            n_cuts <= most_cuts
             and _names_the_classes(ruled, theirs)
             and _misses_are_noise(ruled, theirs, values, sample[filled])
         ):
             is_copy = reading.copies(X, labels)
             found.append(Giveaway(columns, float(np.mean(ruled == theirs)), is_copy))
     return found
+
+
+def warning_of(giveaways: Sequence[Giveaway]) -> str:
+    share = max(giveaway.agreement for giveaway in giveaways)
+    how_often = f" on {share:.0%} of the rows" * (share < _NEAR_COPY)
+    return (
+        f"Warning: {quoted(names_of(giveaways), 5)} alone gives the label away{how_often}. If it "
+        "is not known when you predict, drop it."
+    )
 
 
 def names_of(giveaways: Sequence[Giveaway]) -> list[str]:

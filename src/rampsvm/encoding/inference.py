@@ -48,7 +48,7 @@ _SUBJECT_NAME = re.compile(
     r"(?:.*_)?(?:(?:patient|subject|subj|participant|person|individual|respondent|volunteer|donor"
     r"|user|customer|client|member|account|employee|student|pupil|player|speaker|writer|author"
     r"|household|family|animal|mouse|rat|mrn|ssn|email)"
-    r"(?:_?(?P<suffix>id|uuid|no|nr|nbr|num|number|code|key|name))?)|(?P<bare>[psu]?id|usubjid)"
+    r"(?:_?(?P<suffix>id|uuid|no|nr|nbr|num|number|code|key|name))?)|[psu]?id|usubjid"
 )
 _TIME_NAME = re.compile(r"(?i)(?:^|[\W_])(?:date|time|datetime|timestamp|ts|epoch)(?:$|[\W_])|_at$")
 _CODE_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:zip|(?:zip|post|postal)[\W_]?code))")
@@ -114,15 +114,18 @@ def names_subjects(name: str, cells: Cells) -> bool:
     named = _SUBJECT_NAME.fullmatch(words)
     if not named or (not named["suffix"] and "_" in words):
         return False
-    texts = list(count_texts(cells))
+    counts = count_texts(cells)
+    texts = list(counts)
     values = read_numbers(pd.Series(texts, dtype=object))[0]
     if (values % 1 > 0).any() or sum(len(text.split()) > 3 for text in texts) > len(texts) / 4:
         return False  # measurements, or the subject lines of letters
     coded = all(re.search(r"\d", text) for text in texts)
-    if named["suffix"] or named["bare"] or (coded and np.isnan(values).all()):
+    if named["suffix"] or words == "id" or (coded and np.isnan(values).all()):
         return len(texts) >= FEWEST_SUBJECTS
     # Under a bare noun, a few numbers may be counts, and a few words kinds or school subjects.
-    return len(texts) >= (_FEW_ROWS // 2 if coded else _FEW_ROWS)
+    # Counts, unlike subjects, have a few values that most rows share.
+    even = max(counts.values(), default=0) * len(texts) <= 2 * counts.total()
+    return len(texts) >= (_FEW_ROWS // 2 if coded and even else _FEW_ROWS)
 
 
 def _is_numeric(numbers: int, distinct: int, strays: Counter[str]) -> bool:

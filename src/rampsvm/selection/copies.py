@@ -93,7 +93,7 @@ def _coincide_by_chance(training: TrainingSet, point: Indices, entry_sizes: Indi
 
 
 def _chances(X: Matrix, rows: Floats) -> Floats:
-    """The chance that a new row equals each of these, were the variables independent."""
+    """The chance that a new row equals each of these, by its values' frequencies."""
     if not is_sparse(X):  # a lowest value that rows share is "not set", as a sparse zero is
         X = X - X.min(axis=0)
         X[(X == 0) & ((X == 0).sum(axis=0) == 1)] = -1
@@ -121,7 +121,33 @@ def _chances(X: Matrix, rows: Floats) -> Floats:
     log_none *= counts
     log_level *= counts[variable] | (measured & (with_level < 0.5))
     logs: Floats = log_none.sum() + np.bincount(point, log_level - log_none[variable], len(rows))
-    return np.exp(logs)
+    if len(counts) > _MOST_COMPARED:
+        return np.exp(logs)
+    levels, log_shares = (
+        np.zeros((len(counts), len(rows)), np.intp),
+        np.tile(log_none, (len(rows), 1)),
+    )
+    levels[variable, point], log_shares[point, variable] = level + 1, log_level
+    return np.maximum(
+        np.exp(logs), _chances_by_neighbours(levels[counts], log_shares.T[counts], rows)
+    )
+
+
+def _chances_by_neighbours(levels: Indices, log_shares: Floats, rows: Floats) -> Floats:
+    """Related variables crowd the rows together. That shows in those that differ in just one.
+
+    The first two arguments are by variable and point.
+    """
+    terms = np.random.default_rng(0).integers(
+        1 << 56, size=(len(levels), levels.max(initial=0) + 1)
+    )
+    terms = np.take_along_axis(terms, levels, axis=1)
+    n_neighbours = np.zeros(len(rows))
+    for others in terms.sum(axis=0) - terms:  # a hash of all the other variables
+        same = np.unique(others, return_inverse=True)[1]
+        n_neighbours += np.bincount(same, rows)[same] - rows
+    odds = np.expm1(-log_shares).sum(axis=0)  # of such a row against an equal one
+    return np.asarray(n_neighbours / rows.sum() / np.maximum(odds, 1e-30))
 
 
 def _variable_of_columns(point: Indices, column: Indices) -> Indices:

@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from rampsvm.audit.giveaways import (
     Giveaway,
     find_giveaways,
-    names_of,
     promising_columns,
+    warning_of,
     without_copies,
 )
 from rampsvm.encoding.encoders import Encoding, SparseEncoding, Unfamiliar
@@ -29,7 +29,7 @@ from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.answers import Answers
 from rampsvm.tables.assessment import Assessment, learn
-from rampsvm.tables.copies import copied_from, units_of
+from rampsvm.tables.copies import copied_from, copied_with_id, units_of
 from rampsvm.tables.examples import ColumnRoles, Examples, as_table
 from rampsvm.tables.insight import Insight
 from rampsvm.tables.labels import cost_matrix
@@ -190,11 +190,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             costs = cost_matrix(self.costs, data.classes) if self.costs else None
             tested = None if test is None else _test_rows(test, data)
             columns = promising_columns(data.examples.X, data.examples.given, data.encoding.spans)
-            if leaks := find_giveaways(data.examples.X, data.examples.given, data.encoding.spans):
-                notes.append(
-                    f"Warning: {quoted(names_of(leaks), 5)} alone gives the label away. If it is "
-                    "not known when you predict, drop it."
-                )
+            if leaks := _giveaways(data):
+                notes.append(warning_of(leaks))
 
             share = clock.share(0.75 if self.audit else 0.95)
             run = learn(self._procedure(data, costs, clock), data.examples, tested, share, announce)
@@ -225,7 +222,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         with stages(self.verbose) as announce:
             announce("looking for wrong labels")
             data = self._prepare(X, y, None, None, review)
-            leaks = find_giveaways(data.examples.X, data.examples.given, data.encoding.spans)
+            leaks = _giveaways(data)
             return self._suspects(data, leaks, clock, top), data
 
     def predict(self, X: Any) -> Any:
@@ -392,11 +389,18 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _giveaways(data: Prepared) -> list[Giveaway]:
+    examples = data.examples
+    return find_giveaways(examples.X, examples.given, data.encoding.spans, examples.groups)
+
+
 def _test_rows(test: Any, data: Prepared) -> Examples | None:
     """The rows to score on, without copies of training rows; None if all are. Adds to the notes."""
     X, y = test if isinstance(test, tuple) else (test, None)
     rows, notes = labelled_rows(X, y, data.roles, data.encoding, data.classes, quote=False)
     copied = copied_from(data.examples, rows)
+    if data.ids is not None and data.ids.is_unique:
+        copied |= copied_with_id(data.examples, data.ids, rows, as_table(X))
     new = rows[~copied]
     if copied.any():
         index = getattr(y if sp.issparse(X) else X, "index", None)

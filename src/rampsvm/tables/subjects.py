@@ -78,5 +78,6 @@ def grouping_note(subjects: dict[str, int], *, grouped: bool) -> str:
     also = f" To group by {quoted(others)} instead, use --group." if others else ""
     return (
         f"{found}, so rows that share a value stay in one fold, and whole subjects are held out. "
-        f"If you will predict for the same ones, use --no-group (group=False in Python).{also}"
+        f"If you will predict for the same ones, use --no-group (group=False in Python); if the "
+        f"column is a feature, give it a --type.{also}"
     )

@@ -10,7 +10,6 @@ from rampsvm.searches.ramp.solver import RampSolver
 
 _MOST_ROUNDS = 1000  # each lowers the objective, so only rounding could use them up
 _MOST_INDEFINITE_ROUNDS = 50
-_MOMENTUM, _GAINS_TO_FULL_MOMENTUM = 0.7, 3
 _LEAST_GAIN, _MOST_SETBACKS = 1e-6, 3
 # A descent is abandoned unless this many more gains like its last would clearly beat the rival.
 _GAINS_AHEAD, _CLEARLY_BELOW = 3, 0.998
@@ -36,16 +35,15 @@ def descend(ramp: RampSolver, tol: float) -> float:
     return value
 
 
-def descend_with_momentum(ramp: RampSolver, tol: float, rival: float = math.inf) -> float:
-    """Get near a minimum in fewer rounds, sorting the rows by where their scores are heading.
+def descend_roughly(ramp: RampSolver, tol: float, rival: float = math.inf) -> float:
+    """Get near a minimum in few rounds.
 
     Rows tied on the kink are dropped: thousands of them can hold a plateau of f at ±1.
     Gives up once it looks unlikely to end clearly below `rival`. Returns the objective.
     """
     last, streak, setbacks = math.inf, 0, 0
     while True:
-        momentum = _MOMENTUM * min(streak / _GAINS_TO_FULL_MOMENTUM, 1.0)
-        value, crossed = ramp.reassign(ramp.mu - tol, tol / 2, momentum)
+        value, crossed = ramp.reassign(ramp.mu - tol, tol / 2)
         if value >= rival and value - _GAINS_AHEAD * (last - value) > _CLEARLY_BELOW * rival:
             return value
         gained = value < last * (1 - _LEAST_GAIN)

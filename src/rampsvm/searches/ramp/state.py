@@ -23,7 +23,6 @@ class RampRows:
     def __init__(self, rows: Rows, mu: float) -> None:
         self.full_cost = self.net_cost = rows.cost
         self.kept = np.ones(len(rows.cost), dtype=bool)
-        self.last_score = np.zeros(len(rows.cost))  # when `kept` was last chosen by the scores
         self.cancelled: Floats | None = None
         self.saved: dict[str, Mask] = {}
         if mu == SYMMETRIC_MU and (twin := duplicates_of(rows).twin) is not None:
