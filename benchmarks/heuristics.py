@@ -15,7 +15,7 @@ from scipy.stats import gmean
 from benchmarks.common import flipped, print_header, print_row, timed
 from rampsvm import SVC, RampSVC, RampSVCCV
 from rampsvm.audit.features import as_numbers
-from rampsvm.searches.ramp import search
+from rampsvm.searches.ramp import descent, search
 from rampsvm.searches.ramp.search import _MultiStart
 from rampsvm.solvers.kernel import coarse, dual
 from rampsvm.solvers.linear import setup
@@ -54,6 +54,7 @@ LINEAR_RAMPS = fits(LINEAR_RAMP, SMALL, 1000, 0.2)
 LARGE = ["diamonds", "flights"]
 HEURISTICS = {
     "Flips near the kink": ((_MultiStart, "_flip_near_kink", nothing), RAMPS),
+    "Momentum in a descent": ((descent, "_MOMENTUM", 0.0), RAMPS),
     "Restarts": ((search, "_MOST_RESTARTS", 0), SMALL_RAMPS),
     "The start from central rows": (without_start("_from_central"), LINEAR_RAMPS),
     "The start from the means": (without_start("_from_means"), LINEAR_RAMPS),

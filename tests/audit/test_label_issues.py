@@ -166,7 +166,7 @@ def test_a_reason_counts_the_true_neighbours():
 
 
 def test_a_row_between_two_other_classes_is_unsure():
-    training = TrainingSet.checked(np.eye(3), list("abc"), None)
+    training = TrainingSet.from_labels(np.eye(3), list("abc"), None)
     chances = np.array([[0.1, 0.5, 0.4], [0.1, 0.1, 0.8], [0.1, 0.1, 0.8]])
     issues = LabelIssues(training, np.arange(3), Verdict(chances, np.eye(3), np.ones(3, bool)))
     assert issues.suggested.tolist() == ["unsure", "c", "c"]

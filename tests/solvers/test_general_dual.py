@@ -90,7 +90,7 @@ def assert_optimal(solver, K):
     assert certificate.gap <= 1e-5 * max(abs(best), 1)
     assert np.ptp(solver.score - sums) < 2e-3
     assert problem.sign @ solver.alpha == pytest.approx(problem.total, abs=1e-6)
-    model = solver.model()
+    model = solver.solution()
     if model.coef is None:
         weights = problem.sign[model.support] * model.multipliers
         scores = K[np.ix_(problem.index, problem.index[model.support])] @ weights

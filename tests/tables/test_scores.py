@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sampled_tables
+import scipy.sparse as sp
 from scipy.stats import binomtest
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
@@ -58,6 +59,25 @@ def test_independent_errors_within_groups_keep_the_interval_narrow():
     score = judge.score(np.tile([0.0, 1.0], (4000, 1)))
     wilson = binomtest(truth.sum(), 4000).proportion_ci(method="wilson")
     assert (score.low, score.high) == pytest.approx(tuple(wilson), abs=0.002)
+
+
+def test_a_bootstrap_interval_on_four_groups_holds_the_true_loss():
+    rng, held = np.random.default_rng(0), 0
+    units = np.arange(80) // 20
+    for _ in range(100):
+        right = np.exp(-rng.normal(0.5, 0.1, 4))[units]
+        judge = Evaluator(
+            metric="log_loss", costs=None, truth=np.ones(80, int), weights=np.ones(80), units=units
+        )
+        score = judge.score(np.c_[1 - right, right])
+        held += score.low < 0.5 < score.high
+    assert held >= 90
+
+
+def test_features_too_large_for_float64_are_refused():
+    X = sp.csr_matrix(measured().filter(like="x") * 1e200)
+    with pytest.raises(ValueError, match="too large for float64"):
+        TableClassifier(scaling="none", kernel="linear").fit(X, measured()["label"])
 
 
 def test_test_rows_that_copy_training_rows_are_named_and_not_scored():

@@ -18,7 +18,7 @@ ENCODINGS = [one_hot, lambda c: scale(one_hot(c)), lambda c: sp.csr_array(one_ho
 
 
 def observations(X, y):
-    return observation_of_rows(TrainingSet.checked(X.astype(float), y, None))
+    return observation_of_rows(TrainingSet.from_labels(X.astype(float), y, None))
 
 
 @pytest.mark.parametrize("encode", ENCODINGS)

@@ -24,7 +24,7 @@ def fixed_folds(n_rows):
 def scores_out_of_fold(model, X, y, way, folds=None):
     """By row and binary problem, at the last of `CS`."""
     options = model._fit_options()
-    training = TrainingSet.checked(X, y, None, options.class_weight)
+    training = TrainingSet.from_labels(X, y, None, options.class_weight)
     validation, engines = (
         CrossValidation.of(options, training, 1),
         options.engines(training, Clock()),
@@ -80,7 +80,7 @@ def test_a_small_C_is_solved_to_the_scale_of_its_scores(noisy):
     X, y = noisy()
     model = SVC(C=1e-4, gamma=0.2)
     options = model._fit_options()
-    training = TrainingSet.checked(X, y, None, options.class_weight)
+    training = TrainingSet.from_labels(X, y, None, options.class_weight)
     [fold] = fixed_folds(len(y))[:1]
     validation, engines = (
         CrossValidation.of(options, training, 30),
@@ -92,7 +92,7 @@ def test_a_small_C_is_solved_to_the_scale_of_its_scores(noisy):
 
 
 def dealt(X, y, n_folds=5, weights=None, **options):
-    return deal_folds(TrainingSet.checked(X, y, weights), n_folds, **options)
+    return deal_folds(TrainingSet.from_labels(X, y, weights), n_folds, **options)
 
 
 def test_dealt_folds_are_stratified_and_keep_copies_together(noisy):

@@ -65,7 +65,7 @@ def gather_evidence(
         engines = Engines(
             kernel=Kernel("rbf", view.sharpness * scale),
             X=training.X,
-            rows=training.row,
+            rows=training.entry_row,
             clock=clock,
             n_threads=workers.count,
         )
@@ -120,9 +120,9 @@ def _last_is_best(evidence: Sequence[Floats | None], labels: Indices) -> bool:
 
 def _pool(training: TrainingSet) -> Mask:
     """The rows that may be trained on: a like share of each class, and all of a small one."""
-    sizes = np.bincount(training.label)
+    sizes = np.bincount(training.entry_label)
     allowed = np.maximum(sizes * _MOST_TRAINED / sizes.sum(), _MOST_TRAINED / 10 / len(sizes))
-    order = np.argsort(training.label, kind="stable")
+    order = np.argsort(training.entry_label, kind="stable")
     place = np.empty(len(order))
     place[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.asarray(place < allowed[training.label])[training.entry_of_rows()]
+    return np.asarray(place < allowed[training.entry_label])[training.entry_of_rows()]

@@ -1,1 +1,1 @@
-"""Fitting and predicting on Dask input: workers keep their rows, and only sums come back."""
+"""Fitting on Dask input: workers keep their rows, and only sums come back."""

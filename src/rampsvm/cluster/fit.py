@@ -37,7 +37,7 @@ from rampsvm.runtime.threads import single_threaded_blas
 _NO_ROWS = np.empty(0, np.intp)
 
 
-class _Points(NamedTuple):
+class _DistinctRows(NamedTuple):
     """Training rows that are in this process."""
 
     numbers: Indices
@@ -45,13 +45,13 @@ class _Points(NamedTuple):
     X: Matrix
 
     @classmethod
-    def join(cls, pieces: Sequence[Any]) -> "_Points":
+    def join(cls, pieces: Sequence[Any]) -> "_DistinctRows":
         numbers, labels, matrices = zip(*pieces, strict=True)
         X = sp.vstack(matrices, format="csr") if sp.issparse(matrices[0]) else np.vstack(matrices)
         return cls(np.concatenate(numbers), np.concatenate(labels), X)
 
-    def take(self, chosen: Indices) -> "_Points":
-        return _Points(self.numbers[chosen], self.labels[chosen], self.X[chosen])
+    def take(self, chosen: Indices) -> "_DistinctRows":
+        return _DistinctRows(self.numbers[chosen], self.labels[chosen], self.X[chosen])
 
 
 def fit_on_cluster(
@@ -142,14 +142,14 @@ class _ClusterFit:
         self.totals = np.bincount(places, np.concatenate(totals)).astype(np.float64)
         self.class_weight = resolve_class_weight(options.class_weight, self.classes, self.totals)
         setup = self.classes, self.class_weight, self.first_rows
-        pool.tell(Task(partitions.merge_rows, setup, False, None))
+        pool.tell(Task(partitions.merge_rows, setup, on_rows=False))
         self.kernel = options.kernel_at(self._gamma())
         self.parts: list[Part] = []
         self.exceptions: list[Listed] = []
-        self.landmarks: list[_Points] = []
+        self.landmarks: list[_DistinctRows] = []
 
     def _ask(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self.pool.ask(Task(work, arguments, False, None))
+        return self.pool.ask(Task(work, arguments, on_rows=False))
 
     def _gamma(self) -> float:
         gamma, n_features = self.options.gamma, self.n_features
@@ -201,11 +201,11 @@ class _ClusterFit:
     def _callers_rows(self, rows: Indices) -> Indices:
         return np.concatenate(self._ask(partitions.callers_rows, rows))
 
-    def _choose_landmarks(self, n_rows: int) -> tuple[Landmarks | None, _Points | None]:
+    def _choose_landmarks(self, n_rows: int) -> tuple[Landmarks | None, _DistinctRows | None]:
         """The first rows in hash order, as in a fit in memory."""
         if self.options.kernel == "linear" or (count := self.options.n_components) is None:
             return None, None
-        offered = _Points.join(self._ask(partitions.offer_landmarks, count / n_rows))
+        offered = _DistinctRows.join(self._ask(partitions.offer_landmarks, count / n_rows))
         order, _ = canonical_order(offered.X, np.arange(len(offered.labels)), offered.labels)
         candidates = offered.take(order[:count])
         landmarks = Landmarks.among(self.kernel, candidates.X)
@@ -214,7 +214,7 @@ class _ClusterFit:
     def assemble(self, sparse: bool) -> FittedModel:
         """The only rows in this process are the landmarks, if there are any."""
         nothing = (sp.csr_matrix if sparse else np.empty)((0, self.n_features))
-        points = _Points.join(self.landmarks or [(_NO_ROWS, _NO_ROWS, nothing)])
+        points = _DistinctRows.join(self.landmarks or [(_NO_ROWS, _NO_ROWS, nothing)])
         points = points.take(np.unique(points.numbers, return_index=True)[1])
         among_points = [
             replace(p, support=points.numbers.searchsorted(p.support)) for p in self.parts

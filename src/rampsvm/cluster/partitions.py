@@ -75,10 +75,10 @@ def moments(shard: Shard) -> tuple[float, float, float] | None:
     """The weight of the rows, and the mean and variance of their entries."""
     if shard.data is None or (training := shard.data.training) is None:
         return None
-    X, weight = training.X, training.count.sum()
-    means = np.asarray(X.sum(axis=1, dtype=np.float64)).ravel()[training.row] / X.shape[1]
-    variance = weighted_variance(X, training.row, training.count)
-    return weight, training.count @ means / weight, variance
+    X, weight = training.X, training.entry_weight.sum()
+    means = np.asarray(X.sum(axis=1, dtype=np.float64)).ravel()[training.entry_row] / X.shape[1]
+    variance = weighted_variance(X, training.entry_row, training.entry_weight)
+    return weight, training.entry_weight @ means / weight, variance
 
 
 def pose(shard: Shard, pair: ClassPair, C: float) -> int:

@@ -54,17 +54,19 @@ class DistributedSolver(NewtonSolver):
     ) -> None:
         self._pool, self.clock = pool, clock
         if landmarks is not None:
-            self.traits = Traits(False, True, landmarks.kernel.is_bounded, approximate=True)
+            self.traits = Traits(
+                linear=False, primal=True, bounded=landmarks.kernel.is_bounded, approximate=True
+            )
         centres = self.gather(_make_features, landmarks, n_rows)
         centre = np.sort(centres, axis=0)[len(centres) // 2]
         self._set_up(centre, float(np.mean(self.gather(_attach, centre))), clock, max_iter)
 
     def apply(self, task: Callable[..., None], *arguments: Any) -> None:
-        self._pool.tell(Task(task, arguments, True, None))
+        self._pool.tell(Task(task, arguments, on_rows=True))
 
     def gather(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         self.clock.raise_if_cancelled()
-        return self._pool.ask(Task(task, arguments, True, None))
+        return self._pool.ask(Task(task, arguments, on_rows=True))
 
     def merged(
         self,
@@ -119,8 +121,8 @@ class DistributedSolver(NewtonSolver):
         return outcome
 
 
-class _Features(NamedTuple):
-    """Kept with the rows until all the shards have agreed on a centre."""
+class _LandmarkFeatures(NamedTuple):
+    """A shard's features, made before the shards have agreed on a centre."""
 
     X: Matrix
     rows: Indices
@@ -128,16 +130,16 @@ class _Features(NamedTuple):
 
 def _make_features(rows: Rows, landmarks: Landmarks | None, n_rows: int) -> Floats:
     """Returns a point among them."""
-    features = _Features(rows.X, rows.index)
+    features = _LandmarkFeatures(rows.X, rows.index)
     if landmarks is not None:
         X = landmarks.features(rows.X, rows.index, n_rows, Clock(), Workers())
-        features = _Features(X, np.arange(len(X)))
+        features = _LandmarkFeatures(X, np.arange(len(X)))
     rows.attach(features)
     return find_centre(*features)
 
 
 def _attach(rows: Rows, centre: Floats) -> float:
-    return attach_workspace(rows, *rows.attached(_Features), centre, Workers())
+    return attach_workspace(rows, *rows.attached(_LandmarkFeatures), centre, Workers())
 
 
 def _fetch_rows(rows: Rows, wanted: Indices) -> tuple[Indices, Matrix]:

@@ -32,7 +32,7 @@ class Task(NamedTuple):
     work: Callable[..., Any]
     arguments: tuple[Any, ...]
     on_rows: bool  # `work` takes the shard's `rows` rather than the shard
-    merge: Callable[[Sequence[Any]], Any] | None  # makes one answer of a worker's many
+    merge: Callable[[Sequence[Any]], Any] | None = None  # makes one answer of a worker's many
 
 
 class Reply(NamedTuple):

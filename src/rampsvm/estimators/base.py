@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -90,7 +91,7 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
                 "Precomputed matrix must be a square matrix. "
                 f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
             )
-        return TrainingSet.checked(X, y, weights, options.class_weight)
+        return TrainingSet.from_labels(X, y, weights, options.class_weight)
 
     def _fit(self, training: TrainingSet, options: FitOptions, clock: Clock) -> FittedModel:
         engines = options.engines(training, clock)
@@ -117,6 +118,10 @@ class BaseSVC(PredictingMixin, ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> Any:
         return self._model.classes
+
+    @classes_.setter
+    def classes_(self, names: Any) -> None:
+        self.fitted_ = replace(self._model, classes=names)
 
     @property
     def class_weight_(self) -> Floats:

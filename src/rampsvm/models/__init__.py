@@ -1,1 +1,1 @@
-"""From labelled rows to binary problems, and from their solutions to a fitted `Model`."""
+"""From labelled rows to binary problems, and from their solutions to a fitted `FittedModel`."""

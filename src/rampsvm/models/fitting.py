@@ -88,7 +88,7 @@ def fit_model(
 def _effort_for_each(training: TrainingSet, effort: float, n_problems: int) -> float:
     if n_problems == 1 or effort > 1:
         return effort
-    n_rows = len(training.classes) * len(training.row)
+    n_rows = len(training.classes) * len(training.entry_row)
     return effort * min(1.0, _PROBLEMS_IN_FULL / n_problems, _ROWS_IN_FULL / n_rows)
 
 

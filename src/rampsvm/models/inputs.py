@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
 
 MOST_CLASSES = 1000
 MOST_WEIGHTS = 1_000_000_000  # in the coef_ of a linear model: 8 GB
@@ -35,10 +35,11 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
-    values = X
-    if sp.issparse(X):
-        X = _canonical(X)
-        values = X.data
+    return check_size(_canonical(X) if sp.issparse(X) else X)
+
+
+def check_size(X: Matrix) -> Matrix:
+    values = X.data if is_sparse(X) else X
     if (size := float(max(values.max(initial=0), -values.min(initial=0)))) > LARGEST:
         raise ValueError(f"X holds {size:.1e}, which is too large for float64; scale the features.")
     return X

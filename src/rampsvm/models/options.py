@@ -71,7 +71,7 @@ class FitOptions:
         return Engines(
             kernel=self.kernel_at(training.resolve_gamma(self.gamma) if self.has_gamma else 0.0),
             X=training.X,
-            rows=training.row,
+            rows=training.entry_row,
             clock=clock,
             n_threads=thread_count(self.n_jobs),
             memory=self.cache_size * 2**20,

@@ -37,7 +37,7 @@ class Part(Solution):
 
     @classmethod
     def of(cls, problem: BinaryProblem, solver: Solver, certificate: Certificate) -> "Part":
-        solution = solver.model(conditions_at(certificate.mu))
+        solution = solver.solution(conditions_at(certificate.mu))
         (outliers,) = solver.gather(dropped_rows, certificate.mu, certificate.tol)
         support, multipliers = problem.share_out(solution.support, solution.multipliers)
         order = support.argsort()
@@ -79,9 +79,9 @@ class Part(Solution):
         alpha, dropped = np.zeros(n_rows), np.zeros(n_rows)
         alpha[self.support[self.support < n_rows]] = self.multipliers[self.support < n_rows]
         dropped[self.outliers[self.outliers < n_rows]] = 1.0
-        start = np.minimum(problem.gather(alpha), solver.problem.cost)
+        start = np.minimum(problem.sum_by_row(alpha), solver.problem.cost)
         solver.start_from(start, self.intercept, self.coef)
-        return np.flatnonzero(problem.gather(dropped))
+        return np.flatnonzero(problem.sum_by_row(dropped))
 
 
 def lay_out(

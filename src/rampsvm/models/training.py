@@ -40,7 +40,8 @@ class TrainingSet:
     """Rows with the same features and label are merged into one *entry*, in a canonical order.
 
     That makes a weight of k equal to k copies, and the fit independent of the order of the rows.
-    Rows of weight 0 belong to no entry.
+    Rows of weight 0 belong to no entry. Entries that differ only in their label share a *point*.
+    `X`, `labels` and `sample_weight` are by the caller's rows.
     """
 
     def __init__(
@@ -53,29 +54,36 @@ class TrainingSet:
         else:  # objects that only a kernel function understands
             new_point = np.ones(len(rows), dtype=bool)
 
-        self.members = self.row = rows  # the caller's rows, entry by entry; one for each entry
+        self.members = rows  # the caller's rows, entry by entry
+        self.entry_row = rows  # one of them for each entry
         self.starts: Indices | None = None  # of each entry's members, if any were merged
-        self.point: Indices | None = None  # equal for entries that differ only in their label
-        self.label, self.count = labels[rows], sample_weight[rows]
+        self.point: Indices | None = None  # of each entry, if any are shared
+        self.entry_label, self.entry_weight = labels[rows], sample_weight[rows]
         if not new_point.all():
-            new_entry = new_point | (np.diff(self.label, prepend=-1) != 0)
-            if self.count.min() < self.count.max():  # sum the weights in a canonical order too
-                self.members = rows = rows[np.lexsort((self.count, np.cumsum(new_entry)))]
+            new_entry = new_point | (np.diff(self.entry_label, prepend=-1) != 0)
+            if (
+                self.entry_weight.min() < self.entry_weight.max()
+            ):  # sum the weights in a canonical order too
+                self.members = rows = rows[np.lexsort((self.entry_weight, np.cumsum(new_entry)))]
             firsts = new_entry.nonzero()[0]
-            self.row, self.label = rows[firsts], self.label[firsts]
+            self.entry_row, self.entry_label = rows[firsts], self.entry_label[firsts]
             self.starts = np.append(firsts, len(rows))
-            self.count = np.add.reduceat(sample_weight[rows], firsts)
+            self.entry_weight = np.add.reduceat(sample_weight[rows], firsts)
             heaviest = sample_weight[rows[self.starts[1:] - 1]]
             if not new_point[firsts].all():
                 self.point = np.cumsum(new_point[firsts])
 
-        self.class_totals = np.bincount(self.label, self.count, len(classes)).astype(np.float64)
+        self.class_totals = np.bincount(self.entry_label, self.entry_weight, len(classes)).astype(
+            np.float64
+        )
         self.class_weight = resolve_class_weight(class_weight, classes, self.class_totals)
         if self.starts is not None:
-            self.heaviest = heaviest * self.class_weight[self.label]  # of each entry's members
+            self.heaviest = (
+                heaviest * self.class_weight[self.entry_label]
+            )  # of each entry's members
 
     @classmethod
-    def checked(
+    def from_labels(
         cls, X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
     ) -> "TrainingSet":
         """From labels and weights as a user gives them, and features that have been checked."""
@@ -87,7 +95,7 @@ class TrainingSet:
         """The entry that each of the caller's rows belongs to; 0 for those of no weight."""
         entry = np.zeros(len(self.labels), np.intp)
         copies = 1 if self.starts is None else np.diff(self.starts)
-        entry[self.members] = np.repeat(np.arange(len(self.row)), copies)
+        entry[self.members] = np.repeat(np.arange(len(self.entry_row)), copies)
         return entry
 
     def point_of_rows(self) -> Indices:
@@ -98,34 +106,38 @@ class TrainingSet:
     def point_rows(self) -> Indices:
         """One of the caller's rows for each point."""
         if self.point is None:
-            return self.row
-        return np.compress(np.diff(self.point, prepend=0) != 0, self.row)
+            return self.entry_row
+        return np.compress(np.diff(self.point, prepend=0) != 0, self.entry_row)
 
     def resolve_gamma(self, gamma: float | str) -> float:
         if not isinstance(gamma, str):
             return float(gamma)
-        variance = 1.0 if gamma == "auto" else weighted_variance(self.X, self.row, self.count)
+        variance = (
+            1.0 if gamma == "auto" else weighted_variance(self.X, self.entry_row, self.entry_weight)
+        )
         if not variance < np.inf:
             raise ValueError("The features are too large for float64; scale them.")
         return 1.0 / (self.X.shape[1] * variance) if variance > 1e-300 else 1.0
 
     @cached_property
     def _entries_by_class(self) -> list[Indices]:
-        order = np.argsort(self.label.astype(np.uint16), kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.label, minlength=len(self.classes)))[:-1])
+        order = np.argsort(self.entry_label.astype(np.uint16), kind="stable")
+        return np.split(
+            order, np.cumsum(np.bincount(self.entry_label, minlength=len(self.classes)))[:-1]
+        )
 
     def size(self, pair: ClassPair) -> int:
         if len(self.classes) == 2 or pair[1] == REST:
-            return len(self.row)
+            return len(self.entry_row)
         return sum(len(self._entries_by_class[label]) for label in pair)
 
     def problem(self, pair: ClassPair) -> "BinaryProblem":
-        if self.size(pair) == len(self.row):
-            entries = np.arange(len(self.row))
+        if self.size(pair) == len(self.entry_row):
+            entries = np.arange(len(self.entry_row))
         else:
             entries = np.concatenate([self._entries_by_class[label] for label in pair])
             entries.sort()
-        positive = self.label[entries] == pair[0]
+        positive = self.entry_label[entries] == pair[0]
         if self.point is None:
             return BinaryProblem(self, pair, entries, positive, None, None)
         # Against the rest, entries of several classes can become one row.
@@ -155,21 +167,21 @@ class BinaryProblem:
     slots: Indices | None
 
     def __post_init__(self) -> None:
-        self.weight = self.weigh(self.training.count)
+        self.weight = self.weigh(self.training.entry_weight)
 
     def _merge(self, operation: np.ufunc, by_entry: Floats) -> Floats:
         return by_entry if self.slots is None else operation.reduceat(by_entry, self.slots[:-1])
 
     def weigh(self, count: Floats) -> Floats:
         """Each row's class weight times its sample weight, given the latter for every entry."""
-        factors = self.training.class_weight[self.training.label[self.entries]]
+        factors = self.training.class_weight[self.training.entry_label[self.entries]]
         return self._merge(np.add, count[self.entries] * factors)
 
     @property
     def index(self) -> Indices:
         """One of the caller's rows for each of these."""
         firsts = self.entries if self.slots is None else self.entries[self.slots[:-1]]
-        return self.training.row[firsts]
+        return self.training.entry_row[firsts]
 
     @property
     def duplicates(self) -> Duplicates:
@@ -206,7 +218,7 @@ class BinaryProblem:
         weights = training.sample_weight[members] * training.class_weight[training.labels[members]]
         return members, (amounts / self.weight[rows])[places] * weights
 
-    def gather(self, by_caller_row: Floats) -> Floats:
+    def sum_by_row(self, by_caller_row: Floats) -> Floats:
         """Each row's sum of a value that is given for the caller's rows."""
         members, places = self.expand(np.arange(len(self.positive)))
         return np.bincount(places, by_caller_row[members], len(self.positive))  # type: ignore[return-value]

@@ -19,10 +19,8 @@ class Clock:
     cancelled: Event = field(default_factory=Event)
 
     @classmethod
-    def starting_now(
-        cls, max_time: float | None, report: Callable[[float], None] | None = None
-    ) -> "Clock":
-        return cls(math.inf if max_time is None else time.monotonic() + max_time, report)
+    def starting_now(cls, max_time: float | None) -> "Clock":
+        return cls(math.inf if max_time is None else time.monotonic() + max_time)
 
     @property
     def is_limited(self) -> bool:

@@ -44,7 +44,7 @@ class Gap(NamedTuple):
     standard_error: float
     degrees_of_freedom: int
 
-    def margin(self, sigmas: float) -> float:
+    def half_width(self, sigmas: float) -> float:
         """The half-width of an interval that is as sure as this many normal deviations."""
         if self.degrees_of_freedom < 1:
             return math.inf
@@ -120,8 +120,8 @@ class LossComparison:
             ramp_score=ramp.score,
             difference=lead.size,
             standard_error=lead.standard_error,
-            low=lead.size - lead.margin(1.96),
-            high=lead.size + lead.margin(1.96),
+            low=lead.size - lead.half_width(1.96),
+            high=lead.size + lead.half_width(1.96),
         )
 
     @property

@@ -48,8 +48,8 @@ def observation_of_rows(training: TrainingSet) -> Indices:
     observation = training.point_of_rows()
     if training.starts is None:
         return observation
-    sizes, point = np.diff(training.starts), observation[training.row]
-    repeats = _repeats_of_classes(sizes, training.label)[training.label]
+    sizes, point = np.diff(training.starts), observation[training.entry_row]
+    repeats = _repeats_of_classes(sizes, training.entry_label)[training.entry_label]
     by_chance = _coincide_by_chance(training, point, sizes // repeats)[point]
 
     place = np.arange(len(training.members)) - np.repeat(training.starts[:-1], sizes)

@@ -112,7 +112,7 @@ class FoldSolver:
 
     def _read(self, places: Indices | None, conditions: Conditions, gave_up: bool) -> FoldFit:
         hinge = self.hinge
-        start, model = hinge.point(conditions), hinge.model(conditions)
+        start, model = hinge.warm_start(conditions), hinge.solution(conditions)
         return FoldFit(
             replace(start, support=self._chosen[start.support]),
             replace(model, support=self._index[model.support]),

@@ -47,7 +47,7 @@ class FoldPath:
         self._counts = validation.counts(fold)
         self._C = 0.0
         self._last: dict[int, Solution] = {}
-        self._only_solver: FoldSolver | None = None  # several would hold too much memory to be kept
+        self._only_solver: FoldSolver | None = None  # kept if there is one binary problem
         self._test, self._places = validation.distinct(fold.test)
 
     def fit(self, settings: Sequence[Setting]) -> list[FoldModel]:
@@ -91,9 +91,9 @@ class FoldPath:
             elif last_C:
                 solver.hinge.expect_higher_costs(setting.C / last_C)
             solver.set_costs(last_C := setting.C, weight)
-            hinge = solver.solve_hinge(places)
-            self._last[number] = hinge.start
-            fits += [solver.solve_ramp(mu, hinge, places) for mu in setting.mus]
+            hinge_fit = solver.solve_hinge(places)
+            self._last[number] = hinge_fit.start
+            fits += [solver.solve_ramp(mu, hinge_fit, places) for mu in setting.mus]
         return fits
 
 
@@ -104,16 +104,15 @@ def fit_folds(
     if setting.is_convex and engines.forgets_start:
         return _fit_from_one_solution(validation, folds, engines, setting)
     if validation.training.point is not None:
-        engines = replace(
-            engines, rows=validation.point_rows
-        )  # so that no label sways its rounding
+        # So that no label sways the kernel's rounding.
+        engines = replace(engines, rows=validation.point_rows)
 
     def fit(fold: Fold, workers: Workers) -> FoldModel:
         return FoldPath(validation, fold, engines, workers).fit([setting])[0]
 
     if len(validation.problems) > 1:  # the problems share the threads instead
         return [fit(fold, Workers()) for fold in folds]
-    return engines.map(fit, folds, [len(validation.training.row)] * len(folds))
+    return engines.map(fit, folds, [len(validation.training.entry_row)] * len(folds))
 
 
 def _fit_from_one_solution(

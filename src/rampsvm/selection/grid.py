@@ -53,8 +53,8 @@ def _kernel_size(training: TrainingSet, kernel: Any) -> float:
     if kernel == "linear":
         return 1 / training.resolve_gamma("scale")
     if kernel == "precomputed":
-        diagonal = np.abs(training.X[training.row, training.row])
-        return float(np.average(diagonal, weights=training.count)) or 1.0
+        diagonal = np.abs(training.X[training.entry_row, training.entry_row])
+        return float(np.average(diagonal, weights=training.entry_weight)) or 1.0
     return 1.0
 
 

@@ -75,8 +75,8 @@ def _with_every_class(fold: Fold, training: TrainingSet) -> Fold:
 def _enough(folds: Sequence[Fold], training: TrainingSet) -> Sequence[Fold]:
     """As many of the folds as a few numbers need to be estimated well."""
     enough = _ENOUGH_ROWS if len(training.classes) == 2 else _ENOUGH_ROWS_OF_MANY_CLASSES
-    if len(training.row) <= enough:
+    if len(training.entry_row) <= enough:
         return folds
-    sizes = np.bincount(training.label, minlength=len(training.classes))
+    sizes = np.bincount(training.entry_label, minlength=len(training.classes))
     share = max(enough / sizes.sum(), _ENOUGH_OF_A_CLASS / sizes[sizes > 0].min())
     return folds[: math.ceil(share * len(folds))]

@@ -63,7 +63,7 @@ class RaceSetup:
         return 1 + int((unlike <= _ALIKE).argmax())
 
 
-class Task(NamedTuple):
+class FoldRun(NamedTuple):
     """One γ on one fold, along rising C."""
 
     fold: int
@@ -74,12 +74,12 @@ class Task(NamedTuple):
 
 class FoldResult(NamedTuple):
     score: FoldScore
-    size: int
+    n_support: int
     gave_up_a_class: bool
     solutions: list[Solution] | None
 
 
-def run_task(setup: RaceSetup, task: Task, workers: Workers | None = None) -> list[FoldResult]:
+def run_task(setup: RaceSetup, task: FoldRun, workers: Workers | None = None) -> list[FoldResult]:
     """The results for each C and each of its μ, as far as the task went."""
     if workers is None:
         with single_threaded_blas():
@@ -126,11 +126,11 @@ def _is_behind(
     if fold_scores[-1] is leader[-1]:
         return False
     lead = gap(leader, fold_scores, shares)
-    return lead.size > lead.margin(sigmas) + 1e-12
+    return lead.size > lead.half_width(sigmas) + 1e-12
 
 
 class Race:
-    """Fills in the scores of a grid that is sorted by γ and then by C."""
+    """Fills in the scores of a grid that is sorted by γ and then by C. A *line* shares one γ."""
 
     def __init__(
         self, setup: RaceSetup, grid: list[Candidate], workers: Workers, tick: Callable[[], None]
@@ -187,11 +187,11 @@ class Race:
         best = max(line, key=attrgetter("score"))
         return next(c.C for c in line if self._is_promising([c], best))
 
-    def _contenders(self, alive: list[Candidate], done: float) -> list[Candidate]:
+    def _contenders(self, alive: list[Candidate], share_done: float) -> list[Candidate]:
         """Those that the folds still to come could put first, and the best of each loss."""
         ranked = sorted(alive, key=lambda c: (c.gave_up_a_class, -c.score))
         champions = {c.mu < math.inf: c for c in reversed(ranked)}.values()
-        sigmas = _HOPELESS * math.sqrt(1 - done)
+        sigmas = _HOPELESS * math.sqrt(1 - share_done)
         alive = [
             candidate
             for candidate in alive
@@ -206,12 +206,12 @@ class Race:
     ) -> None:
         """Score these candidates on these folds."""
         jobs = [(fold, line) for fold in folds for line in reversed(_by(alive, "gamma"))]
-        tasks = [Task(k, line[0].gamma, self._settings(line), exploring) for k, line in jobs]
+        tasks = [FoldRun(k, line[0].gamma, self._settings(line), exploring) for k, line in jobs]
         for (fold, line), results in zip(jobs, self._run(tasks), strict=True):
             for candidate, result in zip(line, results, strict=False):
                 if len(candidate.fold_scores) == fold:  # unless time cut an earlier fold short
                     candidate.fold_scores.append(result.score)
-                    candidate.sizes.append(result.size)
+                    candidate.sizes.append(result.n_support)
                     candidate.gave_up_a_class |= result.gave_up_a_class
                 if result.solutions is not None:
                     self._starts[candidate] = result.solutions
@@ -222,7 +222,7 @@ class Race:
             for same in _by(line, "C")
         ]
 
-    def _run(self, tasks: list[Task]) -> list[list[FoldResult]]:
+    def _run(self, tasks: list[FoldRun]) -> list[list[FoldResult]]:
         setup = self._setup
         if not tasks:
             return []
@@ -235,7 +235,7 @@ class Race:
                 self._tick()
             return list(results)
 
-        def run(task: Task, workers: Workers) -> list[FoldResult]:
+        def run(task: FoldRun, workers: Workers) -> list[FoldResult]:
             results = run_task(setup, task, workers)
             self._tick()
             return results

@@ -59,7 +59,7 @@ def tune(
     scoring = scoring if scoring in BY_ROW else get_scorer(scoring)
     warn_if_unweighted(scoring, training.sample_weight)
     validation = CrossValidation.of(options, training, _LOOSENESS)
-    at_once = options.engines(training, Clock()).at_once(len(training.row))
+    at_once = options.engines(training, Clock()).at_once(len(training.entry_row))
     setup = RaceSetup(
         validation=validation,
         folds=folds,

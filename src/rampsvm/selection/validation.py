@@ -78,11 +78,13 @@ class CrossValidation:
         """The weight that a fold trains on, by entry, in the terms of `BinaryProblem.weigh`."""
         training, n_classes = self.training, len(self.training.classes)
         weights = training.sample_weight[fold.train]
-        counts: Any = np.bincount(self.entry[fold.train], weights, len(training.row))
+        counts: Any = np.bincount(self.entry[fold.train], weights, len(training.entry_row))
         if self.balanced:  # over the fold's own labels rather than all
-            totals = np.bincount(training.label, counts, n_classes).astype(np.float64)
+            totals = np.bincount(training.entry_label, counts, n_classes).astype(np.float64)
             wanted, now = balancing_factors(totals), training.class_weight
-            counts *= np.divide(wanted, now, out=np.zeros(n_classes), where=now > 0)[training.label]
+            counts *= np.divide(wanted, now, out=np.zeros(n_classes), where=now > 0)[
+                training.entry_label
+            ]
         return counts  # type: ignore[no-any-return]
 
     def distinct(self, rows: Indices) -> tuple[Indices, Indices]:
@@ -96,10 +98,9 @@ class CrossValidation:
         """A finished hinge fit, by the rows of `problems`, as a start for folds."""
         solutions = []
         for problem, part in zip(self.problems, parts, strict=True):
-            alpha = np.zeros(len(self.training.labels))
-            alpha[part.support] = part.multipliers
+            alpha = part.dense(len(self.training.labels))
             # Sharing α out among copies and gathering it again must not change the folds' setup.
-            alpha = problem.gather(alpha).astype(np.float32).astype(np.float64)
+            alpha = problem.sum_by_row(alpha).astype(np.float32).astype(np.float64)
             if np.inf > C:
                 alpha = np.where(alpha > (1 - 1e-6) * C * problem.weight, C * problem.weight, alpha)
             rows = alpha.nonzero()[0]

@@ -37,7 +37,7 @@ class Conditions:
 
     def undecided(self, rows: Rows, violation: Floats, error: Floats, tol: float) -> Mask:
         """The rows whose verdict could change if each violation were off by its `error`."""
-        residuals = row_residuals(violation, rows.alpha, rows.cost, self.mu)
+        residuals = row_residuals(violation, self.multipliers(rows), self.cost(rows), self.mu)
         return (np.abs(violation) <= error + tol) & (residuals + error > tol)
 
 

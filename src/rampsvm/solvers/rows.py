@@ -56,7 +56,7 @@ class Rows(DualProblem):
     def costs_by_sign(self) -> tuple[float, float]:
         return sum_by_sign(self.sign, self.cost)
 
-    def widest_margin(self) -> float:
+    def largest_margin_term(self) -> float:
         return float(self.margin.max(where=self.cost > 0, initial=0.0))
 
     def become_constant(self, intercept: float) -> None:

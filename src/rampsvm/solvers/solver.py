@@ -45,7 +45,7 @@ class Solver(ABC):
     def __init__(self, clock: Clock, max_iter: float, total: float) -> None:
         self.clock, self.max_iter, self._total = clock, max_iter, total
         self.n_iter = 0
-        self.intercept = 0.0  # about the engine's own origin; see `model`
+        self.intercept = 0.0  # about the engine's own origin; see `solution`
         self.stopped: Stop | None = None  # why the last solve fell short, if it did
         self.is_constant = False  # whether only one sign had any cost, so that nothing was solved
         self._saved: dict[str, Any] = {}
@@ -99,10 +99,10 @@ class Solver(ABC):
         """Kernel values in float64. A linear kernel's are taken about some fixed centre."""
 
     @abstractmethod
-    def model(self, conditions: Conditions = DUAL) -> Solution:
+    def solution(self, conditions: Conditions = DUAL) -> Solution:
         """The solution, as it applies to the caller's features."""
 
-    def point(self, conditions: Conditions = DUAL) -> Solution:
+    def warm_start(self, conditions: Conditions = DUAL) -> Solution:
         """The solution, as `start_from` takes it."""
         alpha = conditions.multipliers(self._rows)
         support = alpha.nonzero()[0]
@@ -122,7 +122,7 @@ class Solver(ABC):
         self.stopped = None if self.is_constant else self._minimise(tol, intermediate)
         if self.is_constant:
             side = int(positive > 0) - int(negative > 0)
-            self.become_constant(side * self.merged(max, Rows.widest_margin))
+            self.become_constant(side * self.merged(max, Rows.largest_margin_term))
         return self.stopped is None
 
     def refine(

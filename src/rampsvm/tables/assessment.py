@@ -15,14 +15,13 @@ from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import single_threaded_blas
 from rampsvm.runtime.wording import counted
-from rampsvm.selection.splitting import deal_folds
+from rampsvm.selection.splitting import N_FOLDS, deal_folds
 from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.copies import units_of
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import Evaluator, Score, confusion, decide
 from rampsvm.tables.search import Procedure, TimedFit, Tuning, without
 
-_FOLDS = 5
 _ROWS_AT_A_TIME = 1000  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
@@ -151,7 +150,7 @@ def _splits(examples: Examples, units: Indices, procedure: Procedure) -> list[In
 
     They follow the given labels, so a review does not move them.
     """
-    n_folds, n_classes = max(_FOLDS, len(examples) // _MOST_ROWS), procedure.n_classes
+    n_folds, n_classes = max(N_FOLDS, len(examples) // _MOST_ROWS), procedure.n_classes
     rows = TrainingSet(examples.X, np.arange(n_classes), examples.given, examples.weights, None)
     folds = []
     for fold in deal_folds(rows, n_folds, groups=units, random_state=procedure.seed):
@@ -238,9 +237,8 @@ def learn(
     trials: list[Trial] = []
     scoring, seconds = clock.share(0.5), 0.0
     for number, fold in enumerate(folds, 1):
-        if (
-            seconds > scoring.seconds_left
-        ):  # better fewer folds than one done less fully than the first
+        # Better fewer folds than one done less fully than the first.
+        if seconds > scoring.seconds_left:
             break
         announce(f"scoring, fold {number} of {len(folds)}")
         start = time.monotonic()

@@ -11,6 +11,7 @@ from rampsvm.encoding.cells import Cells
 from rampsvm.encoding.encoders import Encoding, SparseEncoding, TableEncoding, Unfamiliar
 from rampsvm.encoding.inference import REPEATING_IDENTIFIER
 from rampsvm.encoding.names import find_column, index_columns, is_unnamed, match_names
+from rampsvm.models.inputs import check_size
 from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.examples import (
@@ -100,7 +101,7 @@ def prepare(
         raise ValueError("Fewer than two classes have rows left with a weight above zero.")
 
     examples = Examples(
-        X=encoding.transform(features),
+        X=check_size(encoding.transform(features)),
         given=given[rows],
         labels=review.labels[rows],
         weights=row_weights[rows],

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rampsvm.audit.issues import UNSURE
 from rampsvm.encoding.cells import Cells, distinct_texts, fold
 from rampsvm.runtime.arrays import Indices, Mask
 from rampsvm.runtime.wording import counted, quoted
@@ -17,7 +18,6 @@ from rampsvm.tables.fingerprints import Fingerprints, positions_of
 from rampsvm.tables.labels import class_code, class_codes
 
 DECISIONS = ("keep", "relabel", "drop")
-UNSURE = "unsure"
 SEALED_CHECK = re.compile(r"check_([0-9a-f]{8})")  # the heading of `check` in suspects.csv
 _READ = ("id", "given", "suggested", "decision", "new_label", "check")
 _MOST_NAMED = 30

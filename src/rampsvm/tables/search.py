@@ -109,7 +109,7 @@ class Procedure:
             weights = examples.weights / examples.weights.mean()
             labels, firsts = np.unique(examples.labels, return_index=True)
             class_weight = dict(zip(labels, (examples.emphasis / weights)[firsts], strict=True))
-        training = TrainingSet.checked(examples.X, examples.labels, weights, class_weight)
+        training = TrainingSet.from_labels(examples.X, examples.labels, weights, class_weight)
         # On a sample, the exact kernel is quicker than a low-rank one.
         options = replace(FitOptions(**self.options), n_components=None, random_state=self.seed)
         grid = make_grid(
@@ -194,7 +194,7 @@ class Procedure:
         """Rows of weight 0 stay, so that the model's rows are those of `examples`."""
         chosen = {"C": settings.C, "gamma": settings.gamma or "scale", "mu": settings.mu}
         given: dict[str, Any] = {**chosen, "random_state": self.seed, **self.options}
-        training = TrainingSet.checked(examples.X, examples.labels, examples.emphasis)
+        training = TrainingSet.from_labels(examples.X, examples.labels, examples.emphasis)
         options = FitOptions(**given)
         engines = options.engines(training, Clock.starting_now(clock.max_time))
         model = fit_model(training, options, engines)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rampsvm.audit import find_label_issues
+from rampsvm.audit.issues import UNSURE
 from rampsvm.tables.preparation import Prepared
-from rampsvm.tables.review import UNSURE
 
 
 def list_suspects(prepared: Prepared, *, top: int | None = None, **options: Any) -> pd.DataFrame:

@@ -55,7 +55,7 @@ def certify(
     -------
     A `Certificate`. Its `is_p_stationary_at(step)` answers for one proximal step.
     """
-    point = _Candidate.checked(X, y, coef, intercept, C, mu, sample_weight, tol)
+    point = _Proposal.checked(X, y, coef, intercept, C, mu, sample_weight, tol)
     if multipliers is None:
         return point.certificate(point.recover())
     alpha = check_per_row("multipliers", multipliers, len(point.sign))
@@ -86,11 +86,11 @@ def recover_multipliers(
     values are left free to give w = Σ αyx and Σ yα = 0, and the band is widened until they do.
     Where it must be wider than `tol`, the rows that it needs are the ones at fault.
     """
-    return _Candidate.checked(X, y, coef, intercept, C, mu, sample_weight, tol).recover()
+    return _Proposal.checked(X, y, coef, intercept, C, mu, sample_weight, tol).recover()
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Proposal:
     """A candidate solution with its problem."""
 
     X: Matrix
@@ -113,7 +113,7 @@ class _Candidate:
         mu: float,
         sample_weight: ArrayLike | None,
         tol: float,
-    ) -> "_Candidate":
+    ) -> "_Proposal":
         w, b = check_linear_function(coef, intercept, name="coef")
         X = check_rows(X, len(w))
         C, mu = check_positive("C", C), check_positive("mu", mu)

@@ -1,7 +1,8 @@
 """Descent: solve the hinge problem on the kept rows, drop those beyond the kink, and repeat.
 
-This is the concave-convex procedure (CCCP, or DCA) for the ramp loss: Collobert, Sinz, Weston and
-Bottou, "Trading convexity for scalability", 2006.
+Each round minimises an upper bound that is tight at the current point (majorise-minimise): the
+hinge for a kept row, and the constant μ for a dropped one. The concave-convex procedure of
+Collobert, Sinz, Weston and Bottou (2006) has the same fixed points, but keeps outliers in the dual.
 """
 
 import math
@@ -10,6 +11,7 @@ from rampsvm.searches.ramp.solver import RampSolver
 
 _MOST_ROUNDS = 1000  # each lowers the objective, so only rounding could use them up
 _MOST_INDEFINITE_ROUNDS = 50
+_MOMENTUM, _GAINS_TO_FULL_MOMENTUM = 0.7, 3
 _LEAST_GAIN, _MOST_SETBACKS = 1e-6, 3
 # A descent is abandoned unless this many more gains like its last would clearly beat the rival.
 _GAINS_AHEAD, _CLEARLY_BELOW = 3, 0.998
@@ -35,15 +37,16 @@ def descend(ramp: RampSolver, tol: float) -> float:
     return value
 
 
-def descend_roughly(ramp: RampSolver, tol: float, rival: float = math.inf) -> float:
-    """Get near a minimum in few rounds.
+def descend_with_momentum(ramp: RampSolver, tol: float, rival: float = math.inf) -> float:
+    """Get near a minimum in fewer rounds, sorting the rows by where their scores are heading.
 
     Rows tied on the kink are dropped: thousands of them can hold a plateau of f at ±1.
     Gives up once it looks unlikely to end clearly below `rival`. Returns the objective.
     """
     last, streak, setbacks = math.inf, 0, 0
     while True:
-        value, crossed = ramp.reassign(ramp.mu - tol, tol / 2)
+        momentum = _MOMENTUM * min(streak / _GAINS_TO_FULL_MOMENTUM, 1.0)
+        value, crossed = ramp.reassign(ramp.mu - tol, tol / 2, momentum)
         if value >= rival and value - _GAINS_AHEAD * (last - value) > _CLEARLY_BELOW * rival:
             return value
         gained = value < last * (1 - _LEAST_GAIN)

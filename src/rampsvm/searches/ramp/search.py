@@ -9,7 +9,7 @@ import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.searches.ramp import starts
-from rampsvm.searches.ramp.descent import descend, descend_roughly
+from rampsvm.searches.ramp.descent import descend, descend_with_momentum
 from rampsvm.searches.ramp.population import best_kept_rows
 from rampsvm.searches.ramp.solver import RampSolver
 from rampsvm.searches.ramp.state import SYMMETRIC_MU, RampRows
@@ -91,16 +91,16 @@ class _MultiStart:
     def _search_briefly(self) -> None:
         """One descent, and others only while they look like overtaking it."""
         self._from_hinge()
-        self._offer(descend_roughly(self.ramp, self.rough))
+        self._offer(descend_with_momentum(self.ramp, self.rough))
         if self.far_rows_have_leverage and self._may_go_on():
             self._from_central(0.75, by_class=True)
-            self._offer(descend_roughly(self.ramp, self.rough, self.best))
+            self._offer(descend_with_momentum(self.ramp, self.rough, self.best))
             self._return_to_best()
             # A few binary columns can hold f at exactly ±1, with no slope to show a way down.
             tied = self.hinge.summed(starts.count_near_kink, self.ramp.mu, self.rough)
             if tied > _PLATEAU * self.n_rows and self._may_go_on():
                 self._from_means()
-                self._offer(descend_roughly(self.ramp, self.rough, self.best))
+                self._offer(descend_with_momentum(self.ramp, self.rough, self.best))
 
     def _search_thoroughly(self, n_starts: int) -> None:
         ramp = self.ramp
@@ -111,7 +111,7 @@ class _MultiStart:
             if not self._may_go_on():
                 return
             start()
-            value = descend_roughly(ramp, self.rough)
+            value = descend_with_momentum(ramp, self.rough)
             self._offer(value if self.hinge.stopped else descend(ramp, self.tol))
         most = min(_ROWS_FOR_POPULATION * math.sqrt(self.effort), _MOST_ROWS_FOR_POPULATION)
         if self.n_rows <= most and self._may_go_on():

@@ -32,13 +32,14 @@ class RampSolver:
             hinge.become_constant(hinge.intercept * max(self.mu, 1.0))
         return finished
 
-    def reassign(self, level: float, band: float = 0.0) -> tuple[float, int]:
+    def reassign(self, level: float, band: float = 0.0, momentum: float = 0.0) -> tuple[float, int]:
         """Keep the rows with a violation below `level`, and drop those above it.
 
         Rows within `band` of the level stay as they are or, if that is negative, change sides.
-        Returns the ramp objective, and how many rows crossed.
+        Scores are first carried on by `momentum` times their last move. Returns the ramp
+        objective, and how many rows crossed.
         """
-        numbers = level, band, self.mu, self.hinge.intercept
+        numbers = level, band, momentum, self.mu, self.hinge.intercept
         loss, dual_norm, crossed = self.hinge.summed(_reassign, *numbers)
         primal_norm = self.hinge.weight_terms()[0]
         return float((dual_norm if primal_norm is None else primal_norm) / 2 + loss), int(crossed)
@@ -67,6 +68,7 @@ class RampSolver:
 
 
 def _begin(rows: Rows, mu: float) -> None:
+    assert (rows.net_margin == 1).all(), "this ramp loss is a classifier's"
     rows.attach(RampRows(rows, mu))
 
 
@@ -99,7 +101,7 @@ def _place(rows: Rows, chosen: Indices, kept: bool) -> int:
 
 def _reassign(rows: Rows, *numbers: float) -> tuple[float, float, float]:
     ramp = rows.attached(RampRows)
-    lines = rows.sign, rows.score, rows.alpha, ramp.full_cost, ramp.net_cost
+    lines = rows.sign, rows.score, ramp.last_score, rows.alpha, ramp.full_cost, ramp.net_cost
     return _reassign_and_sum(*lines, ramp.kept, *map(float, numbers))
 
 
@@ -107,22 +109,25 @@ def _reassign(rows: Rows, *numbers: float) -> tuple[float, float, float]:
 def _reassign_and_sum(
     sign: Floats,
     score: Floats,
+    last_score: Floats,
     alpha: Floats,
     full_cost: Floats,
     net_cost: Floats,
     kept: Mask,
     level: float,
     band: float,
+    momentum: float,
     mu: float,
     intercept: float,
 ) -> tuple[float, float, float]:
-    """Overwrites `kept`."""
+    """Overwrites `kept` and `last_score`."""
     loss = squared_norm = crossed = 0.0
     for i in range(len(sign)):
         loss += full_cost[i] * min(max(1 - sign[i] * score[i], 0.0), mu)
         squared_norm += alpha[i] * sign[i] * (score[i] - intercept)
     for i in range(len(sign)):
-        keep = 1 - sign[i] * score[i] <= (level + band if kept[i] else level - band)
+        ahead = score[i] + momentum * (score[i] - last_score[i])
+        keep = 1 - sign[i] * ahead <= (level + band if kept[i] else level - band)
         crossed += (keep != kept[i]) & (net_cost[i] > 0)
-        kept[i] = keep
+        kept[i], last_score[i] = keep, score[i]
     return loss, squared_norm, crossed

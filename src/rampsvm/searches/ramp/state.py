@@ -8,7 +8,7 @@ from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.searches.duplicates import duplicates_of
 from rampsvm.solvers.conditions import DUAL, Conditions
 from rampsvm.solvers.rows import Rows
-from rampsvm.theory.kkt import KKTSums, examine, past_kink, row_residuals
+from rampsvm.theory.kkt import KKTSums, examine, past_kink
 
 SYMMETRIC_MU = 2.0  # the kink is then at the other class's margin
 
@@ -23,6 +23,7 @@ class RampRows:
     def __init__(self, rows: Rows, mu: float) -> None:
         self.full_cost = self.net_cost = rows.cost
         self.kept = np.ones(len(rows.cost), dtype=bool)
+        self.last_score = np.zeros(len(rows.cost))  # when `kept` was last chosen by the scores
         self.cancelled: Floats | None = None
         self.saved: dict[str, Mask] = {}
         if mu == SYMMETRIC_MU and (twin := duplicates_of(rows).twin) is not None:
@@ -54,11 +55,9 @@ class RampConditions(Conditions):
         )
 
     def undecided(self, rows: Rows, violation: Floats, error: Floats, tol: float) -> Mask:
-        cost = self.cost(rows)
-        residuals = row_residuals(violation, self.multipliers(rows), cost, self.mu)
-        undecided = (np.abs(violation) <= error + tol) & (residuals + error > tol)
+        undecided = super().undecided(rows, violation, error, tol)
         # The row nearest the kink sets `max_step`, however far from it that is.
-        distance = np.where(cost > 0, np.abs(violation - self.mu), np.inf)
+        distance = np.where(self.cost(rows) > 0, np.abs(violation - self.mu), np.inf)
         undecided |= distance - error <= (distance + error).min() + tol
         twin = duplicates_of(rows).twin
         return undecided if twin is None else undecided | ((twin >= 0) & undecided[twin])

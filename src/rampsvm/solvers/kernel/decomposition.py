@@ -33,7 +33,7 @@ _REDUCTION = 0.1  # of the KKT gap, that a block is solved to
 _MANY_STEPS_PER_ROW = 3  # mean that the free rows interact strongly, and are best solved together
 
 # Shrinking starts bold, and grows timid each time that a row it set aside was needed.
-_FIRST_SHRINK_MARGIN, _SHRINK_MARGIN_STEP = 0.25, 0.5
+_FIRST_SHRINK_INSET, _SHRINK_INSET_STEP = 0.25, 0.5
 # It packs the active rows anew, which pays only for enough work and a clear reduction.
 _ROWS_TO_SHRINK, _CYCLES_TO_SHRINK, _SHRUNK_SHARE, _FEWEST_ACTIVE = 512, 1500, 0.8, 64
 
@@ -103,9 +103,9 @@ class DecompositionSolver(KernelSolver):
             if rows.diagonal is not None:
                 neg_gradient -= rows.diagonal * (beta - start)
 
-        shrink_margin = _FIRST_SHRINK_MARGIN
+        shrink_inset = _FIRST_SHRINK_INSET
         for attempt in count(1):
-            stop, complete = self._descend(neg_gradient, beta, low, high, tol, shrink_margin)
+            stop, complete = self._descend(neg_gradient, beta, low, high, tol, shrink_inset)
             if (stop == "stalled" or attempt == _ROUNDS_IN_FLOAT32) and self._dtype is np.float32:
                 self._use_float64()
                 stop, complete = None, False
@@ -124,7 +124,7 @@ class DecompositionSolver(KernelSolver):
             if attempt == _MOST_ROUNDS:
                 stop = "stalled"
                 break
-            shrink_margin = min(shrink_margin, 0.0) - _SHRINK_MARGIN_STEP
+            shrink_inset = min(shrink_inset, 0.0) - _SHRINK_INSET_STEP
         self._store(neg_gradient, beta, top, bottom)
         return stop
 
@@ -135,12 +135,12 @@ class DecompositionSolver(KernelSolver):
         low: Floats,
         high: Floats,
         tol: float,
-        shrink_margin: float,
+        shrink_inset: float,
     ) -> tuple[Stop | None, bool]:
         """Work until the active rows are optimal, setting aside those that look settled.
 
         A row is set aside when its gradient is short of the extreme on the wrong side, or past it
-        by under `shrink_margin` times the KKT gap. Overwrites `all_beta`, and says whether
+        by under `shrink_inset` times the KKT gap. Overwrites `all_beta`, and says whether
         `neg_gradient` was kept up to date for every row.
         """
         beta, index, diagonal = all_beta, self._rows.index, self._rows.diagonal
@@ -156,7 +156,7 @@ class DecompositionSolver(KernelSolver):
             if kkt_gap <= goal or (stop := self._limit_reached(kkt_gap / 2)):
                 break
             if self._may_shrink(len(active), targets):
-                inset = shrink_margin * kkt_gap
+                inset = shrink_inset * kkt_gap
                 keep = may_move(neg_gradient, beta, low, high, top - inset, bottom + inset)
                 keep[working] = True
                 if _FEWEST_ACTIVE <= np.count_nonzero(keep) < _SHRUNK_SHARE * len(active):
@@ -221,7 +221,7 @@ class DecompositionSolver(KernelSolver):
         neg_gradient = band._neg_gradient(moving, band._sums(rows.index, beta))
         bound = (rows.sign * rows.cost)[near]
         low, high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
-        band._descend(neg_gradient, moving, low, high, coarse.ROUGH, _FIRST_SHRINK_MARGIN)
+        band._descend(neg_gradient, moving, low, high, coarse.ROUGH, _FIRST_SHRINK_INSET)
         beta[near], self.n_iter, self._most_free = moving, band.n_iter, band._most_free
         self.start_from(np.abs(beta), 0.0)
 

@@ -35,12 +35,14 @@ class KernelSolver(Solver):
     ) -> None:
         super().__init__(clock, max_iter, problem.total)
         self._rows, self._gram, self._workers = Rows(problem), gram, workers
-        self.traits = Traits(gram.is_linear, False, gram.is_bounded, gram.definite)
+        self.traits = Traits(
+            linear=gram.is_linear, primal=False, bounded=gram.is_bounded, definite=gram.definite
+        )
         self._magnitude = gram.magnitude[problem.index]
         self._intermediate = False
 
-    def model(self, conditions: Conditions = DUAL) -> Solution:
-        rows, solution = self._rows, self.point(conditions)
+    def solution(self, conditions: Conditions = DUAL) -> Solution:
+        rows, solution = self._rows, self.warm_start(conditions)
         if not self.traits.linear:
             return solution
         support = rows.alpha.nonzero()[0]

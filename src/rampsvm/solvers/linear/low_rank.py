@@ -40,14 +40,14 @@ class LowRankSolver(CoordinateSolver):
         features = self._landmarks.features(problem.X, problem.index, n_rows, clock, workers)
         return features, np.arange(n_rows)
 
-    def model(self, conditions: Conditions = DUAL) -> Solution:
+    def solution(self, conditions: Conditions = DUAL) -> Solution:
         order = self._landmark_rows.argsort()
         support = self._landmark_rows[order]
         weights = (self._landmarks.whitening @ self.coef)[order] * self._rows.sign[support]
         return Solution(support=support, multipliers=weights, intercept=self.intercept)
 
-    def point(self, conditions: Conditions = DUAL) -> Solution:
-        return replace(super().point(conditions), coef=None)  # w is on these landmarks only
+    def warm_start(self, conditions: Conditions = DUAL) -> Solution:
+        return replace(super().warm_start(conditions), coef=None)  # w is on these landmarks only
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
         """Another fit's weights are on other landmarks, so only true multipliers are of use."""

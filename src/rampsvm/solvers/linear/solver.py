@@ -133,11 +133,11 @@ class NewtonSolver(Solver):
             return np.asarray((left.astype(np.float64) @ right.T).toarray())
         return np.asarray((left - self._centre) @ (right - self._centre).T)
 
-    def model(self, conditions: Conditions = DUAL) -> Solution:
-        return self.point(conditions)
+    def solution(self, conditions: Conditions = DUAL) -> Solution:
+        return self.warm_start(conditions)
 
-    def point(self, conditions: Conditions = DUAL) -> Solution:
-        return replace(super().point(conditions), coef=self.coef)
+    def warm_start(self, conditions: Conditions = DUAL) -> Solution:
+        return replace(super().warm_start(conditions), coef=self.coef)
 
     def refresh(self, tol: float, conditions: Conditions = DUAL) -> float:
         """Every solve ends by scoring all rows from w, so only Σ βx can have drifted."""
