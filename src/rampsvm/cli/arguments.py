@@ -154,8 +154,13 @@ def _add_model(parser: ArgumentParser) -> None:
     )
     add("--no-audit", action="store_true", help="do not look for wrong labels")
     add = parser.add_argument_group("model", "A setting given here is not tuned.").add_argument
-    kernels = ("auto", "rbf", "linear", "poly", "sigmoid")
-    add("--kernel", choices=kernels, default="auto", help="auto: RBF, or linear for very wide data")
+    kernels = ("auto", "blend", "laplacian", "rbf", "linear", "poly", "sigmoid")
+    add(
+        "--kernel",
+        choices=kernels,
+        default="auto",
+        help="auto: blend, or linear for very wide data",
+    )
     add("-C", "--C", type=_positive, help="the cost of a margin violation")
     add("--gamma", type=_positive, help="of the kernel, on the scaled columns")
     add("--mu", type=_positive, help="where the ramp levels off; inf is a plain SVM")
@@ -165,7 +170,7 @@ def _add_model(parser: ArgumentParser) -> None:
         "--effort",
         type=_positive,
         default=1.0,
-        help="scales the rows that tune and score; default: 1",
+        help="scales the rows that tune, train and score; default: 1",
     )
     add("--n-components", type=_count, metavar="N", help="approximate the kernel with N landmarks")
     add(

@@ -94,8 +94,8 @@ def _check_options(options: FitOptions) -> None:
             f"An exact {options.kernel} kernel needs all the rows in one process. On Dask input, "
             "set n_components=1000 for a low-rank approximation, or kernel='linear'."
         )
-    if math.isinf(options.C):
-        raise ValueError("C=inf is not available on Dask input.")
+    if math.isinf(options.C) or options.smoothing:
+        raise ValueError("C=inf or smoothing is not available on Dask input.")
 
 
 def _beside(X: Any, values: Any, name: str) -> Sequence[Any]:
@@ -160,7 +160,7 @@ class _ClusterFit:
         weights, means, variances = np.array(self._ask(partitions.moments)).T
         between = (means - np.average(means, weights=weights)) ** 2
         variance = np.average(variances + between, weights=weights)
-        return float(1 / (n_features * variance)) if variance > 1e-300 else 1.0
+        return Kernel(self.options.kernel).scale_gamma(n_features, float(variance))
 
     def solve(self, pair: ClassPair, clock: Clock) -> None:
         options, mark = self.options, self.pool.mark()

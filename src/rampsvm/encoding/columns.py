@@ -113,7 +113,10 @@ class CategoryColumn:
                     "not seen in training" if texts[index] else "empty, which no training row was"
                 )
                 surprises[problem, texts[index]] += int(counts[index])
-        return level_of[codes, None] == np.arange(self.width), surprises
+        levels = level_of[codes]
+        known = levels >= 0
+        marks = np.ones(known.sum(), dtype=bool), levels[known], np.append(0, known.cumsum())
+        return sp.csr_matrix(marks, shape=(len(codes), self.width)), surprises
 
 
 def words_in(text: str) -> set[str]:

@@ -20,12 +20,13 @@ from rampsvm.encoding.names import (
     positional_name,
     unique_names,
 )
-from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
 from rampsvm.runtime.wording import counted, quoted
 
 _VALUES_AT_A_TIME = 1 << 18  # so that the columns are joined within the cache
+_ALWAYS_DENSE, _FEATURES_PER_COLUMN = 64, 5  # with more of both, most features are 0
 MOST_FEATURES = 50_000
-MOST_VALUES = 500_000_000  # rows × features of a dense matrix: 4 GB
+MOST_VALUES = 500_000_000  # that are stored: 4 GB
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -78,7 +79,7 @@ class Unfamiliar:
 
 @dataclass(frozen=True, kw_only=True)
 class TableEncoding:
-    """The features of `columns`, side by side: a dense matrix, or CSR if a column is text."""
+    """The features of `columns`, side by side: a dense matrix, or CSR if they `are_sparse`."""
 
     columns: tuple[Column, ...]
     ignored: tuple[IgnoredColumn, ...]
@@ -90,7 +91,7 @@ class TableEncoding:
         """Decide what each column holds; `types` overrides that for the columns it names."""
         frame = as_frame(X)
         names = list(frame.columns)
-        _check_size(len(frame), len(names))
+        _check_size(len(frame), len(names), len(names))
         kinds = {find_column(key, names, "type"): kind for key, kind in (types or {}).items()}
         if unknown := set(kinds.values()) - set(TYPES):
             raise ValueError(f"{quoted(unknown)} is not a type; choose from {', '.join(TYPES)}.")
@@ -111,8 +112,19 @@ class TableEncoding:
                 f"No column is left to learn from ({reasons or 'there is only the target'}). "
                 "A column that is given a type (--type; types= in Python) is always used."
             )
-        _check_size(len(frame), sum(c.width for c in encoding.columns if c.kind != "text"))
+        columns = [column for column in encoding.columns if column.kind != "text"]
+        width = sum(column.width for column in columns)
+        _check_size(len(frame), width, len(columns) if encoding.are_sparse else width)
         return encoding
+
+    @property
+    def has_text(self) -> bool:
+        return any(isinstance(column, TextColumn) for column in self.columns)
+
+    @property
+    def are_sparse(self) -> bool:
+        width = sum(column.width for column in self.columns)
+        return self.has_text or width > max(_ALWAYS_DENSE, _FEATURES_PER_COLUMN * len(self.columns))
 
     @property
     def spans(self) -> dict[str, slice]:
@@ -132,13 +144,13 @@ class TableEncoding:
                 f"The table lacks {counted(len(absent), 'column')} that the model needs: "
                 f"{quoted(absent, 8)}. It has {quoted(frame.columns, 8)}."
             )
-        blocks = []
+        blocks, sparse = [], self.are_sparse
         for column in self.columns:
             block, surprises = column.encode(frame[found[column.name]])
-            blocks.append(block)
+            blocks.append(block.toarray() if is_sparse(block) and not sparse else block)
             if unfamiliar is not None:
                 unfamiliar.add(column.name, surprises)
-        if any(isinstance(column, TextColumn) for column in self.columns):
+        if sparse:
             return sp.hstack([sp.csr_matrix(b, dtype=np.float64) for b in blocks], format="csr")
         X = np.empty((len(frame), sum(block.shape[1] for block in blocks)))
         for rows in gen_batches(len(X), _VALUES_AT_A_TIME // X.shape[1] + 1):
@@ -146,8 +158,8 @@ class TableEncoding:
         return X
 
 
-def _check_size(rows: int, features: int) -> None:
-    if features > MOST_FEATURES or rows * features > MOST_VALUES:
+def _check_size(rows: int, features: int, stored: int) -> None:
+    if features > MOST_FEATURES or rows * stored > MOST_VALUES:
         raise ValueError(
             f"{counted(rows, 'row')} of {features:,} encoded columns are past the limits of "
             f"{MOST_FEATURES:,} columns and {MOST_VALUES:,} values. Drop some columns, or give "

@@ -26,6 +26,9 @@ class RampSVC(BaseSVC):
     ----------
     mu : float, default=2.0
         The violation beyond which a row costs no more and is dropped. `inf` is hinge loss.
+    smoothing : float, default=0.0
+        Adds smoothing / C to the kernel matrix's diagonal, which rounds the hinge's corner as far
+        as this violation. Scores then follow the classes' probabilities, with more support vectors.
     effort : float, default=1.0
         How hard to search for the best minimum. 0 only descends from the hinge solution. At 1
         small problems are searched hard and large ones stay fast. Each unit above 1 buys at least
@@ -46,6 +49,7 @@ class RampSVC(BaseSVC):
         *,
         C: float = 1.0,
         mu: float = 2.0,
+        smoothing: float = 0.0,
         effort: float = 1.0,
         kernel: Any = "rbf",
         degree: int = 3,

@@ -88,6 +88,7 @@ class RampSVCCV(RampSVC):
         scoring: Any = None,
         prune: bool = True,
         refit: bool = True,
+        smoothing: float = 0.0,
         effort: float = 1.0,
         degree: int = 3,
         coef0: float = 0.0,

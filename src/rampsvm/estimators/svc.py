@@ -12,7 +12,10 @@ class SVC(BaseSVC):
     ----------
     C : float, default=1.0
         The cost of a unit of margin violation. `inf` asks for a hard margin.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+    kernel : str or callable, default="rbf"
+        "rbf", "linear", "poly", "sigmoid" and "precomputed" are scikit-learn's. "laplacian" is
+        exp(-γ|x - z|₁). "blend" is the mean of exp(-γ|x - z|₁/3), exp(-γ|x - z|₂) and
+        exp(-γ²|x - z|₂²), and usually suits a table best.
         A callable takes two collections of rows and returns the matrix between them.
     degree : int, default=3
         Of the polynomial kernel, (gamma·<x, z> + coef0)**degree.

@@ -1,4 +1,4 @@
-"""Rows moved and scaled so that each built-in kernel is a function of one inner product."""
+"""Rows moved and scaled so that no built-in kernel has a γ left."""
 
 import math
 from abc import ABC, abstractmethod
@@ -32,13 +32,15 @@ class Space:
         self.n_features = n_features = X.shape[1]
         self.degree = kernel.degree if kernel.function == "poly" else 1
         to_base_two = 2 / math.log(2)
-        self.shape, factor, self.constant = {
+        root = math.sqrt(kernel.gamma * to_base_two)
+        self.shape, self.scale, self.constant = {
             "linear": (tiles.POWER, 1.0, 0.0),
-            "poly": (tiles.POWER, kernel.gamma, kernel.coef0),
-            "rbf": (tiles.GAUSSIAN, kernel.gamma * to_base_two, 0.0),
-            "sigmoid": (tiles.TANH, kernel.gamma * to_base_two, kernel.coef0 * to_base_two),
+            "poly": (tiles.POWER, math.sqrt(kernel.gamma), kernel.coef0),
+            "rbf": (tiles.GAUSSIAN, root, 0.0),
+            "laplacian": (tiles.LAPLACIAN, kernel.gamma / math.log(2), 0.0),
+            "blend": (tiles.BLEND, kernel.gamma / math.log(2), 0.0),
+            "sigmoid": (tiles.TANH, root, kernel.coef0 * to_base_two),
         }[str(kernel.function)]
-        self.scale = math.sqrt(factor)
         self.centre: Floats | None = None
         self.columns: Indices | None = None  # those in use, where there are very many
 
@@ -55,10 +57,10 @@ class Space:
         sample = X[rows[:: len(rows) // (_SAMPLE if n_features < 256 else _SAMPLE // 4) + 1]]
         sample = sample.toarray() if is_sparse(sample) else sample
         self.centre = np.zeros(n_features)
-        if len(sample) and (kernel.function == "rbf" or (kernel.function == "linear" and centred)):
+        if len(sample) and (kernel.is_stationary or (kernel.function == "linear" and centred)):
             # The median resists outliers, and leaves one-hot columns sparse however scaled.
             self.centre += np.sort(sample, axis=0)[len(sample) // 2]
-        if kernel.function == "rbf" and len(sample):
+        if kernel.is_stationary and len(sample):
             # A stand-in such as 99999999 as the centre would round the real values away.
             size = np.abs(self.centre)
             self.centre[(size * self.scale > _LARGE) & (np.abs(sample).min(axis=0) < size / 2)] = 0
@@ -71,6 +73,12 @@ class Space:
         if is_sparse(X) and self.centre is not None:
             X = X.toarray()
         return SparsePoints(self, X) if self.sparse else DensePoints(self, X)
+
+
+def _cycles(shape: int, n_terms: float, overhead: float) -> float:
+    """A rough cost of one float32 kernel value, from that of an inner product."""
+    per_term, more = {tiles.LAPLACIAN: (2, 5), tiles.BLEND: (2.5, 30)}.get(shape, (1, 0))
+    return (per_term * n_terms + overhead + more) / 32
 
 
 class Points(ABC):
@@ -92,11 +100,14 @@ class Points(ABC):
     @cached_property
     def magnitude(self) -> Floats:
         """A kernel value's rounding error is about ε·magnitude[i]·magnitude[j]."""
+        return self._magnitude()
+
+    def _magnitude(self) -> Floats:
         space = self.space
         if space.shape == tiles.POWER:
             size = (self.squared_length + abs(space.constant)) ** space.degree
             return np.asarray(np.sqrt(max(space.degree, 1) * size))
-        if self.shape == tiles.DISTANCE:
+        if self.shape in (tiles.DISTANCE, tiles.LAPLACIAN, tiles.BLEND):
             return np.asarray(np.sqrt(1 + 4 * np.sqrt(self.squared_length)))
         return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
 
@@ -142,7 +153,7 @@ class DensePoints(Points):
         self.X = read_only(X)
         self.centre = space.centre
         self.n_terms = X.shape[1]
-        self.cycles = (X.shape[1] + 10) / 32
+        self.cycles = _cycles(space.shape, X.shape[1], 10)
         self._offsets: dict[int, Floats] = {}
         super().__init__(space, tiles.squared_lengths(self.X, space.centre, space.scale))
 
@@ -182,10 +193,9 @@ class SparsePoints(Points):
             tiles.gather_off_centre(X, space.centre, indices, data)
             indices, data = indices[:-1], data[:-1]
         data = np.multiply(data, space.scale, dtype=np.float64)
-        starts = indptr.astype(np.intp)
+        self._starts, self._data = indptr.astype(np.intp), data
         with np.errstate(over="ignore"):
-            squares = np.add.reduceat(np.append(data * data, 0.0), starts[:-1])
-        super().__init__(space, np.where(starts[1:] > starts[:-1], squares, 0.0))
+            super().__init__(space, self._by_row(np.add, data * data))
 
         self.n_columns = space.n_features
         if space.columns is not None:
@@ -193,11 +203,31 @@ class SparsePoints(Points):
             self.n_columns = len(space.columns) + 1
             places = np.searchsorted(space.columns, indices)
             known = np.append(space.columns, -1)[places] == indices
-            indices, data = np.where(known, places, len(space.columns)), data * known
+            indices = np.where(known, places, len(space.columns))
         self.n_terms = len(data) / max(X.shape[0], 1)
-        self.cycles = (self.n_terms * (3 if self.n_columns < 1000 else 6) + 20) / 32
+        self.cycles = _cycles(space.shape, self.n_terms * (3 if self.n_columns < 1000 else 6), 20)
         self._structure = indptr, indices.astype(np.uint32)
         self._values = {np.float64: (data, self._offset(space.shape))}
+
+    def _by_row(self, operation: np.ufunc, by_entry: Floats) -> Floats:
+        """0 for a row without entries."""
+        results = operation.reduceat(np.append(by_entry, 0.0), self._starts[:-1])
+        return np.where(np.diff(self._starts) > 0, results, 0.0)
+
+    def _offset(self, shape: int) -> Floats:
+        if shape < tiles.LAPLACIAN:
+            return super()._offset(shape)
+        return self._by_row(np.add, np.abs(self._data))
+
+    def _magnitude(self) -> Floats:
+        if self.shape < tiles.LAPLACIAN:
+            return super()._magnitude()
+        squares = 1 + 4 * self._offset(self.shape)
+        if self.shape == tiles.BLEND:
+            # A row may differ from another by its least entry alone, which |x|² has rounded.
+            least = 1 / (self._by_row(np.maximum, 1 / (np.abs(self._data) + 1e-30)) + 1e-30)
+            squares += self.squared_length / np.maximum(least, np.sqrt(self.squared_length) / 4096)
+        return np.sqrt(squares)
 
     def as_targets(self, rows: Indices, dtype: Any, shape: int) -> Any:
         if dtype not in self._values:

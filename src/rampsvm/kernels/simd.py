@@ -118,10 +118,11 @@ def _bits(builder: Any, vector: Any) -> Any:
     return builder.bitcast(vector, ir.VectorType(ir.IntType(VECTOR_BYTES * 8 // count), count))
 
 
-def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
-    function = ir.FunctionType(a.type, [a.type] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, function, name), [a, b, c])
+def _call(builder: Any, intrinsic_name: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    name = f"llvm.{intrinsic_name}.v{kind.count}{kind.element.intrinsic_name}"
+    function = ir.FunctionType(kind, [kind] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, function, name), vectors)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -188,7 +189,17 @@ def add_to(context: Any, builder: Any, signature: Any, sums: Any, position: Any,
 @_operation(_of_first)
 def fma(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
     """a·b + c, where a is a vector."""
-    return _multiply_add(builder, *_operands(context, builder, signature, values))
+    return _call(builder, "fmuladd", *_operands(context, builder, signature, values))
+
+
+@_operation(_of_first)
+def absolute(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+    return _call(builder, "fabs", vector)
+
+
+@_operation(_of_first)
+def square_root(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+    return _call(builder, "sqrt", vector)
 
 
 @_operation(_of_first)
@@ -221,7 +232,7 @@ def exp2(context: Any, builder: Any, signature: Any, x: Any) -> Any:
     terms = [_constant(x, term) for term in series]
     power = terms.pop()
     while terms:
-        power = _multiply_add(builder, power, fraction, terms.pop())
+        power = _call(builder, "fmuladd", power, fraction, terms.pop())
     whole = _bits(builder, shifted)
     exponent = builder.shl(whole, _constant(whole, mantissa))
     return builder.bitcast(builder.add(_bits(builder, power), exponent), x.type)

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from rampsvm.kernels.distances import dense_distances, sparse_distances
 from rampsvm.kernels.simd import add_to, exp2, fma, lanes, load, minimum, splat, store
 from rampsvm.runtime.arrays import Floats, Indices, Reals
 from rampsvm.runtime.jit import compiled, compiled_sums
 
 # What to make of t = <x, z> + offset(x) + offset(z). DISTANCE is GAUSSIAN by subtraction.
-POWER, GAUSSIAN, DISTANCE, TANH = range(4)
+# The last two shapes have no use for t: see `distances`.
+POWER, GAUSSIAN, DISTANCE, TANH, LAPLACIAN, BLEND = range(6)
 TILE = 48  # sources per tile; a multiple of the six that share a pass over a panel
 
 
@@ -134,42 +136,53 @@ def evaluate_dense(
     If there are slots, also write k(s, t) to values[slots[s], t].
     """
     width, n_columns, n_sources = lanes(panels), panels.shape[1] - 1, sources.shape[0]
-    tile = _aligned(TILE * width, panels)
+    tile = _aligned(2 * TILE * width, panels)
     for p in range(start, stop):
         base = p * (n_columns + 1) * width
         for first in range(0, n_sources, TILE):
             count = min(TILE, n_sources - first)
-            for s in range(0, count, 6):
-                i, last = first + s, n_sources - 1
-                i0, i1 = np.uintp(i), np.uintp(min(i + 1, last))
-                i2, i3 = np.uintp(min(i + 2, last)), np.uintp(min(i + 3, last))
-                i4, i5 = np.uintp(min(i + 4, last)), np.uintp(min(i + 5, last))
-                x = load(panels, base + n_columns * width)
-                end = np.uintp(n_columns)
-                a, b = x + sources[i0, end], x + sources[i1, end]
-                c, d = x + sources[i2, end], x + sources[i3, end]
-                e, f = x + sources[i4, end], x + sources[i5, end]
-                if shape == DISTANCE:
-                    for k in range(n_columns):
-                        x = load(panels, base + k * width)
-                        u, v, w = x - sources[i0, k], x - sources[i1, k], x - sources[i2, k]
-                        a, b, c = fma(u, u, a), fma(v, v, b), fma(w, w, c)
-                        u, v, w = x - sources[i3, k], x - sources[i4, k], x - sources[i5, k]
-                        d, e, f = fma(u, u, d), fma(v, v, e), fma(w, w, f)
-                    a, b, c, d, e, f = a * -0.5, b * -0.5, c * -0.5, d * -0.5, e * -0.5, f * -0.5
-                else:
-                    for k in range(n_columns):
-                        x = load(panels, base + k * width)
-                        a, b = fma(x, sources[i0, k], a), fma(x, sources[i1, k], b)
-                        c, d = fma(x, sources[i2, k], c), fma(x, sources[i3, k], d)
-                        e, f = fma(x, sources[i4, k], e), fma(x, sources[i5, k], f)
-                store(tile, s * width, a)
-                store(tile, (s + 1) * width, b)
-                store(tile, (s + 2) * width, c)
-                store(tile, (s + 3) * width, d)
-                store(tile, (s + 4) * width, e)
-                store(tile, (s + 5) * width, f)
+            if shape >= LAPLACIAN:
+                dense_distances(panels, base, sources, first, count, shape == BLEND, tile)
+            else:
+                _dense_products(panels, base, sources, first, count, shape, tile)
             _finish_tile(tile, first, count, p * width, shape, degree, weights, sums, slots, values)
+
+
+@compiled
+def _dense_products(
+    panels: Reals, base: int, sources: Reals, first: int, count: int, shape: int, tile: Reals
+) -> None:
+    width, n_columns, last = lanes(panels), panels.shape[1] - 1, len(sources) - 1
+    for s in range(0, count, 6):
+        i = first + s
+        i0, i1 = np.uintp(i), np.uintp(min(i + 1, last))
+        i2, i3 = np.uintp(min(i + 2, last)), np.uintp(min(i + 3, last))
+        i4, i5 = np.uintp(min(i + 4, last)), np.uintp(min(i + 5, last))
+        x = load(panels, base + n_columns * width)
+        end = np.uintp(n_columns)
+        a, b = x + sources[i0, end], x + sources[i1, end]
+        c, d = x + sources[i2, end], x + sources[i3, end]
+        e, f = x + sources[i4, end], x + sources[i5, end]
+        if shape == DISTANCE:
+            for k in range(n_columns):
+                x = load(panels, base + k * width)
+                u, v, w = x - sources[i0, k], x - sources[i1, k], x - sources[i2, k]
+                a, b, c = fma(u, u, a), fma(v, v, b), fma(w, w, c)
+                u, v, w = x - sources[i3, k], x - sources[i4, k], x - sources[i5, k]
+                d, e, f = fma(u, u, d), fma(v, v, e), fma(w, w, f)
+            a, b, c, d, e, f = a * -0.5, b * -0.5, c * -0.5, d * -0.5, e * -0.5, f * -0.5
+        else:
+            for k in range(n_columns):
+                x = load(panels, base + k * width)
+                a, b = fma(x, sources[i0, k], a), fma(x, sources[i1, k], b)
+                c, d = fma(x, sources[i2, k], c), fma(x, sources[i3, k], d)
+                e, f = fma(x, sources[i4, k], e), fma(x, sources[i5, k], f)
+        store(tile, s * width, a)
+        store(tile, (s + 1) * width, b)
+        store(tile, (s + 2) * width, c)
+        store(tile, (s + 3) * width, d)
+        store(tile, (s + 4) * width, e)
+        store(tile, (s + 5) * width, f)
 
 
 @compiled
@@ -191,51 +204,65 @@ def evaluate_sparse(
     Each panel is made on the spot, with a line for each column that one of its targets uses.
     """
     rows, indptr, indices, data, offset = targets
-    source_rows, source_indptr, source_indices, source_data, source_offset = sources
     width = lanes(data)
-    most_entries, one = 0, np.uint64(1)
+    most_entries, n_sources = 0, len(sources[0])
     for p in range(start, stop):
         entries = 0
         for i in range(p * width, min((p + 1) * width, len(rows))):
             entries += int(indptr[rows[i] + 1] - indptr[rows[i]])
         most_entries = max(most_entries, entries)
-    most_lines = min(most_entries, n_columns) + 2  # line 0 stays zero, line 1 holds the offsets
+    most_lines = min(most_entries, n_columns) + 3  # line 0 stays zero; 1 and 2 hold sums by row
     panel = _aligned(most_lines * width, data)
-    tile = _aligned(TILE * width, data)
+    tile = _aligned(2 * TILE * width, data)
     place = np.zeros(n_columns, np.uint32)
     columns = np.zeros(most_lines, np.uint32)
     for p in range(start, stop):
-        n_lines = 2
+        n_lines = 3
         for lane in range(min(width, len(rows) - p * width)):
             row = rows[p * width + lane]
-            panel[width + lane] = offset[row]
+            panel[width + lane], panel[2 * width + lane] = offset[row], 0.0
             for entry in range(indptr[row], indptr[row + 1]):
                 column = indices[entry]
                 if place[column] == 0:
                     place[column], columns[n_lines] = n_lines * width, column
                     n_lines += 1
                 panel[np.uintp(place[column] + lane)] = data[entry]
-        for first in range(0, len(source_rows), TILE):
-            count = min(TILE, len(source_rows) - first)
-            for s in range(count):
-                row = source_rows[first + s]
-                total = load(panel, width) + source_offset[row]
-                other = splat(panel, 0.0)  # two sums, so that neither waits for the last product
-                entry, end = source_indptr[row], source_indptr[row + 1]
-                while entry + one < end:
-                    line = load(panel, place[source_indices[entry]])
-                    total = fma(line, source_data[entry], total)
-                    line = load(panel, place[source_indices[entry + one]])
-                    other = fma(line, source_data[entry + one], other)
-                    entry += one + one
-                if entry < end:
-                    line = load(panel, place[source_indices[entry]])
-                    total = fma(line, source_data[entry], total)
-                store(tile, s * width, total + other)
+                panel[2 * width + lane] += data[entry] * data[entry]
+        for first in range(0, n_sources, TILE):
+            count = min(TILE, n_sources - first)
+            if shape >= LAPLACIAN:
+                sparse_distances(panel, place, sources, first, count, shape == BLEND, tile)
+            else:
+                _sparse_products(panel, place, sources, first, count, tile)
             _finish_tile(tile, first, count, p * width, shape, degree, weights, sums, slots, values)
-        for line in range(2, n_lines):
+        for line in range(3, n_lines):
             place[columns[line]] = 0
             store(panel, line * width, splat(panel, 0.0))
+
+
+@compiled
+def _sparse_products(
+    panel: Reals,
+    place: Any,
+    sources: tuple[Indices, Any, Any, Reals, Reals],
+    first: int,
+    count: int,
+    tile: Reals,
+) -> None:
+    rows, indptr, indices, data, offset = sources
+    width, one = lanes(panel), np.uint64(1)
+    for s in range(count):
+        row = rows[first + s]
+        total = load(panel, width) + offset[row]
+        other = splat(panel, 0.0)  # two sums, so that neither waits for the last product
+        entry, end = indptr[row], indptr[row + 1]
+        while entry + one < end:
+            total = fma(load(panel, place[indices[entry]]), data[entry], total)
+            other = fma(load(panel, place[indices[entry + one]]), data[entry + one], other)
+            entry += one + one
+        if entry < end:
+            total = fma(load(panel, place[indices[entry]]), data[entry], total)
+        store(tile, s * width, total + other)
 
 
 @compiled

@@ -60,7 +60,7 @@ def fit_model(
         if pair not in starts and pair != pairs[0] and engines.clock.out_of_time():
             return unsolved(pair)
         problem = training.problem(pair)
-        solver = problem.solver(options.C, engines, workers)
+        solver = problem.solver(options.C, engines, workers, options.smoothing)
         if engines.n_components and engines.clock.out_of_time():  # features may be missing
             return unsolved(pair)
         dropped = starts[pair].resume(problem, solver) if pair in starts else None

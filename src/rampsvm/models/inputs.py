@@ -14,6 +14,7 @@ from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
 MOST_CLASSES = 1000
 MOST_WEIGHTS = 1_000_000_000  # in the coef_ of a linear model: 8 GB
 LARGEST = 1e140  # sums of products of two such numbers still fit float64
+_RARE, _MOST_LIFT = 1 / 8, 100.0  # of the largest class; beyond this, a few rows would rule the fit
 _FLOATS = (np.float64, np.float32)
 
 
@@ -140,6 +141,22 @@ def balancing_factors(totals: Floats) -> Floats:
             "balanced", classes=present, y=present, sample_weight=totals[present]
         )
     return factors
+
+
+def rare_class_factors(totals: Floats) -> Floats:
+    """What makes each rare class weigh as much as a common one, and keeps the total.
+
+    Hinge loss is least at a constant wherever a class is the less likely, which for a rare class
+    may be everywhere. Its scores then rank nothing.
+    """
+    rare = (totals > 0) & (totals < _RARE * totals.max())
+    if not rare.any():
+        return np.ones(len(totals))
+    factors = np.ones(len(totals))
+    factors[rare] = np.minimum(
+        totals[totals >= _RARE * totals.max()].mean() / totals[rare], _MOST_LIFT
+    )
+    return np.asarray(factors * totals.sum() / (factors @ totals))
 
 
 def resolve_class_weight(class_weight: Any, classes: Any, totals: Floats) -> Floats:

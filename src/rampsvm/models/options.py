@@ -14,6 +14,7 @@ from rampsvm.solvers.engines import Engines
 RULES = {
     "C": allow.POSITIVE_OR_INFINITE,
     "mu": allow.POSITIVE_OR_INFINITE,
+    "smoothing": allow.NOT_NEGATIVE,
     "effort": allow.NOT_NEGATIVE,
     "kernel": allow.one_of(*NAMES) | allow.FUNCTION,
     "degree": allow.whole(0),
@@ -39,6 +40,7 @@ class FitOptions:
 
     C: float = 1.0
     mu: float = math.inf
+    smoothing: float = 0.0
     effort: float = 1.0
     kernel: Any = "rbf"
     degree: int = 3
@@ -68,8 +70,9 @@ class FitOptions:
         return Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
 
     def engines(self, training: TrainingSet, clock: Clock) -> Engines:
+        gamma = training.resolve_gamma(self.gamma, self.kernel) if self.has_gamma else 0.0
         return Engines(
-            kernel=self.kernel_at(training.resolve_gamma(self.gamma) if self.has_gamma else 0.0),
+            kernel=self.kernel_at(gamma),
             X=training.X,
             rows=training.entry_row,
             clock=clock,

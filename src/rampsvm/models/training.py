@@ -8,7 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from rampsvm.kernels.distinct import canonical_order, weighted_variance
-from rampsvm.models.inputs import check_labels, check_sample_weight, resolve_class_weight
+from rampsvm.kernels.kernel import Kernel
+from rampsvm.models.inputs import (
+    check_labels,
+    check_sample_weight,
+    rare_class_factors,
+    resolve_class_weight,
+)
 from rampsvm.runtime.arrays import Floats, Indices, count_rows
 from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.jit import compiled
@@ -42,10 +48,20 @@ class TrainingSet:
     That makes a weight of k equal to k copies, and the fit independent of the order of the rows.
     Rows of weight 0 belong to no entry. Entries that differ only in their label share a *point*.
     `X`, `labels` and `sample_weight` are by the caller's rows.
+
+    `class_weight` multiplies each class's costs, and `odds` its calibrated odds. They differ only
+    with `lift_rare`.
     """
 
     def __init__(
-        self, X: Any, classes: Any, labels: Indices, sample_weight: Floats, class_weight: Any
+        self,
+        X: Any,
+        classes: Any,
+        labels: Indices,
+        sample_weight: Floats,
+        class_weight: Any,
+        *,
+        lift_rare: bool = False,
     ) -> None:
         self.X, self.classes, self.labels, self.sample_weight = X, classes, labels, sample_weight
         rows = sample_weight.nonzero()[0]
@@ -76,7 +92,11 @@ class TrainingSet:
         self.class_totals = np.bincount(self.entry_label, self.entry_weight, len(classes)).astype(
             np.float64
         )
-        self.class_weight = resolve_class_weight(class_weight, classes, self.class_totals)
+        self.odds = self.class_weight = resolve_class_weight(
+            class_weight, classes, self.class_totals
+        )
+        if lift_rare:
+            self.class_weight = self.odds * rare_class_factors(self.odds * self.class_totals)
         if self.starts is not None:
             self.heaviest = (
                 heaviest * self.class_weight[self.entry_label]
@@ -84,12 +104,25 @@ class TrainingSet:
 
     @classmethod
     def from_labels(
-        cls, X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        *,
+        lift_rare: bool = False,
     ) -> "TrainingSet":
         """From labels and weights as a user gives them, and features that have been checked."""
         n_rows = count_rows(X)
         classes, labels = check_labels(y, n_rows)
-        return cls(X, classes, labels, check_sample_weight(sample_weight, n_rows), class_weight)
+        return cls(
+            X,
+            classes,
+            labels,
+            check_sample_weight(sample_weight, n_rows),
+            class_weight,
+            lift_rare=lift_rare,
+        )
 
     def entry_of_rows(self) -> Indices:
         """The entry that each of the caller's rows belongs to; 0 for those of no weight."""
@@ -109,15 +142,15 @@ class TrainingSet:
             return self.entry_row
         return np.compress(np.diff(self.point, prepend=0) != 0, self.entry_row)
 
-    def resolve_gamma(self, gamma: float | str) -> float:
+    def resolve_gamma(self, gamma: float | str, kernel: Any = "rbf") -> float:
         if not isinstance(gamma, str):
             return float(gamma)
-        variance = (
-            1.0 if gamma == "auto" else weighted_variance(self.X, self.entry_row, self.entry_weight)
-        )
+        if gamma == "auto":
+            return float(1 / self.X.shape[1])
+        variance = weighted_variance(self.X, self.entry_row, self.entry_weight)
         if not variance < np.inf:
             raise ValueError("The features are too large for float64; scale them.")
-        return 1.0 / (self.X.shape[1] * variance) if variance > 1e-300 else 1.0
+        return Kernel(kernel).scale_gamma(self.X.shape[1], variance)
 
     @cached_property
     def _entries_by_class(self) -> list[Indices]:
@@ -190,12 +223,16 @@ class BinaryProblem:
         heaviest = self._merge(np.maximum, self.training.heaviest[self.entries])
         return Duplicates(self.twin, (heaviest + 1e-300) / (self.weight + 1e-300))
 
-    def dual(self, C: float) -> DualProblem:
+    def dual(self, C: float, smoothing: float = 0.0) -> DualProblem:
         sign = 2.0 * self.positive - 1.0
-        return DualProblem.hinge(self.training.X, self.index, sign, costs_at(C, self.weight))
+        return DualProblem.hinge(
+            self.training.X, self.index, sign, costs_at(C, self.weight), smoothing
+        )
 
-    def solver(self, C: float, engines: Engines, workers: Workers) -> Solver:
-        solver = engines.solver(self.dual(C), workers)
+    def solver(
+        self, C: float, engines: Engines, workers: Workers, smoothing: float = 0.0
+    ) -> Solver:
+        solver = engines.solver(self.dual(C, smoothing), workers)
         solver.apply(Rows.attach, self.duplicates)
         return solver
 

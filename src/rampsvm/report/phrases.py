@@ -71,7 +71,8 @@ def loss_name(mu: float) -> str:
 def model_line(table_model: TableClassifier) -> str:
     model = table_model.model_
     parts = [
-        f"{model.kernel.replace('rbf', 'RBF')} kernel",
+        f"{model.kernel.replace('rbf', 'RBF')} kernel"
+        + " on learnt column weights" * (table_model.warp_ is not None),
         loss_name(model.mu),
         f"C {model.C:.3g}",
     ]

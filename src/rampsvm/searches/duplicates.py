@@ -14,4 +14,6 @@ class Duplicates(NamedTuple):
 
 
 def duplicates_of(rows: Rows) -> Duplicates:
-    return rows.attached(Duplicates) if rows.has(Duplicates) else Duplicates()
+    duplicates = rows.attached(Duplicates) if rows.has(Duplicates) else Duplicates()
+    # A diagonal is a feature of each row's own, which leaves no two rows the same.
+    return duplicates if rows.diagonal is None else duplicates._replace(twin=None)

@@ -16,7 +16,7 @@ from rampsvm.searches.ramp.state import SYMMETRIC_MU
 from rampsvm.selection.validation import CrossValidation
 from rampsvm.solvers.conditions import DUAL, Conditions
 from rampsvm.solvers.engines import Engines
-from rampsvm.solvers.problem import DualProblem, Solution
+from rampsvm.solvers.problem import DualProblem, Solution, smoothing_diagonal
 from rampsvm.solvers.rows import Rows
 
 _CHEAP_EFFORT = 0.1  # the ramp search's robust starts, without its polish
@@ -53,7 +53,9 @@ class FoldSolver:
         self._chosen, self._tol = weight.nonzero()[0], validation.tol
         self._index = np.concatenate([validation.indices[number][self._chosen], unlabelled])
         sign = 1.0 - 2.0 * self._padded(~self._problem.positive)
-        dual = DualProblem.hinge(validation.training.X, self._index, sign, self._padded(weight))
+        dual = DualProblem.hinge(
+            validation.training.X, self._index, sign, self._padded(weight), validation.smoothing
+        )
         self.hinge = engines.solver(dual, workers)
         self.hinge.apply(Rows.attach, Duplicates(self._twins()))
 
@@ -72,7 +74,8 @@ class FoldSolver:
 
     def set_costs(self, C: float, weight: Floats) -> None:
         """`weight` is by the problem's rows; 0 holds one out."""
-        self.hinge.set_costs(costs_at(C, self._padded(weight)))
+        cost = costs_at(C, self._padded(weight))
+        self.hinge.set_costs(cost, smoothing_diagonal(self._validation.smoothing, cost))
 
     def start_from(self, start: Solution) -> None:
         alpha = self._padded(start.dense(len(self._problem.positive)))
@@ -98,7 +101,7 @@ class FoldSolver:
         hinge = self.hinge
         if mu == math.inf:
             return fit
-        worst = 1 - (hinge.problem.sign * hinge.score)[hinge.problem.cost > 0].min(initial=1.0)
+        worst = hinge.merged(max, Rows.worst_violation)
         if worst < min(mu, SYMMETRIC_MU) / 2:
             return fit  # a minimum of the ramp loss too, and no row is anywhere near the kink
         had_boundary = hinge.alpha.any()

@@ -38,12 +38,10 @@ class FoldPath:
     def __init__(
         self, validation: CrossValidation, fold: Fold, engines: Engines, workers: Workers
     ) -> None:
-        self._validation, self._fold, self._engines, self._workers = (
-            validation,
-            fold,
-            engines,
-            workers,
-        )
+        if fold.X is not None:
+            validation, engines = validation.on_features(fold.X), replace(engines, X=fold.X)
+        self._validation, self._fold = validation, fold
+        self._engines, self._workers = engines, workers
         self._counts = validation.counts(fold)
         self._C = 0.0
         self._last: dict[int, Solution] = {}
@@ -101,7 +99,7 @@ def fit_folds(
     validation: CrossValidation, folds: Sequence[Fold], engines: Engines, setting: Setting
 ) -> list[FoldModel]:
     """One model for each fold, at a setting with one μ."""
-    if setting.is_convex and engines.forgets_start:
+    if setting.is_convex and engines.forgets_start and all(fold.X is None for fold in folds):
         return _fit_from_one_solution(validation, folds, engines, setting)
     if validation.training.point is not None:
         # So that no label sways the kernel's rounding.

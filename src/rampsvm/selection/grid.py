@@ -13,7 +13,13 @@ from rampsvm.selection.candidates import Candidate
 # Ranges in powers of 4. γ is a multiple of "scale".
 _C_POWERS = (-1, 4)
 _LINEAR_C_POWERS = (-1, 6)
-_GAMMA_POWERS = {"rbf": (-3, 2), "poly": (-1, 1), "sigmoid": (-2, 0)}
+_GAMMA_POWERS = {
+    "rbf": (-3, 2),
+    "laplacian": (-2, 1),
+    "blend": (-1, 1),
+    "poly": (-1, 1),
+    "sigmoid": (-2, 0),
+}
 _MUS = (math.inf, 2.0, 1.5)
 
 
@@ -31,8 +37,8 @@ def make_grid(
     elif gammas is None and kernel == "poly" and options.coef0 == 0:
         gammas = ["scale"]  # γ would only rescale C
     elif gammas is None or isinstance(gammas, Integral):
-        gammas = _powers(_GAMMA_POWERS[kernel], gammas) * training.resolve_gamma("scale")
-    gammas = [training.resolve_gamma(g) if g in ("scale", "auto") else g for g in gammas]
+        gammas = _powers(_GAMMA_POWERS[kernel], gammas) * training.resolve_gamma("scale", kernel)
+    gammas = [training.resolve_gamma(g, kernel) if g in ("scale", "auto") else g for g in gammas]
     return [
         Candidate(C, gamma, mu)
         for gamma in (_checked("gammas", gammas) if has_gamma else gammas)

@@ -61,7 +61,7 @@ def calibrate(
         training.sample_weight[rows],
         n_classes=len(training.classes),
         multi_class=options.multi_class,
-        class_weight=validation.class_weight,
+        class_weight=validation.odds,
     )
     return replace(model, calibration=calibration)
 
@@ -69,7 +69,7 @@ def calibrate(
 def _with_every_class(fold: Fold, training: TrainingSet) -> Fold:
     """Train on a class's only rows even where they are tested, or it would never be predicted."""
     absent = np.bincount(training.labels[fold.train], minlength=len(training.classes)) == 0
-    return Fold(np.r_[fold.train, fold.test[absent[training.labels[fold.test]]]], fold.test)
+    return replace(fold, train=np.r_[fold.train, fold.test[absent[training.labels[fold.test]]]])
 
 
 def _enough(folds: Sequence[Fold], training: TrainingSet) -> Sequence[Fold]:

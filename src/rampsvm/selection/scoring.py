@@ -13,12 +13,13 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from rampsvm.models.calibration import Calibration
 from rampsvm.models.voting import shaped, winners
-from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.selection.fold_model import FoldModel
 from rampsvm.selection.splitting import Fold
 from rampsvm.selection.validation import CrossValidation
 
-BY_ROW = (None, "accuracy", "balanced_accuracy")  # scorings that are a mean over the rows
+LIKELIHOOD = "calibrated log-likelihood"
+BY_ROW = (None, "accuracy", "balanced_accuracy", LIKELIHOOD)  # means over the rows
 _N_SLICES = 6  # other scorings are also measured on this many slices of a test,
 _LEAST_SLICE = 50  # if each gets this many rows and two of every class
 
@@ -42,19 +43,20 @@ def fold_scorer(
 ) -> FoldScorer:
     """`scoring` is one of `BY_ROW`, or a scorer. Rows of one unit are not independent."""
     if scoring in BY_ROW:
-        return _Accuracy(validation, fold, units, balanced=scoring == "balanced_accuracy")
+        return _ByRow(validation, fold, units, scoring)
     return _Scorer(scoring, validation, fold, units)
 
 
-class _Accuracy(FoldScorer):
+class _ByRow(FoldScorer):
     """The pieces are the units."""
 
     def __init__(
-        self, validation: CrossValidation, fold: Fold, units: Indices, balanced: bool
+        self, validation: CrossValidation, fold: Fold, units: Indices, scoring: str | None
     ) -> None:
+        self._validation, self._scoring = validation, scoring
         self._labels = validation.training.labels[fold.test]
         weights = validation.training.sample_weight[fold.test]
-        if balanced:
+        if scoring == "balanced_accuracy":
             weights = weights / np.bincount(self._labels, weights)[self._labels]
         self._piece = np.unique(units[fold.test], return_inverse=True)[1]
         totals = np.bincount(self._piece, weights)
@@ -62,8 +64,23 @@ class _Accuracy(FoldScorer):
         self.shares = totals / totals.sum()
 
     def score(self, model: FoldModel) -> FoldScore:
-        right = np.bincount(self._piece, self._weights * (model.classes() == self._labels))
-        return FoldScore(float(right.sum() / self._totals.sum()), right / self._totals)
+        sums = np.bincount(self._piece, self._weights * self._merits(model))
+        return FoldScore(float(sums.sum() / self._totals.sum()), sums / self._totals)
+
+    def _merits(self, model: FoldModel) -> Floats | Mask:
+        if self._scoring != LIKELIHOOD:
+            return np.asarray(model.classes() == self._labels)
+        # Calibrating on the same rows flatters all candidates alike, by a few parameters' worth.
+        scores, validation = model.scores(), self._validation
+        calibration = Calibration.fit(
+            scores,
+            self._labels,
+            self._weights,
+            n_classes=len(validation.training.classes),
+            multi_class=validation.multi_class,
+        )
+        chances = calibration.probabilities(scores)[np.arange(len(scores)), self._labels]
+        return np.log(np.maximum(chances, 1e-15))
 
 
 class _Scorer(FoldScorer):
@@ -171,7 +188,7 @@ class HeldOutClassifier(ClassifierMixin, BaseEstimator):
                     training.sample_weight[self.test[known]],
                     n_classes=len(self.classes_),
                     multi_class=self.validation.multi_class,
-                    class_weight=self.validation.class_weight,
+                    class_weight=self.validation.odds,
                 )
                 self._probabilities[asked] = calibration.probabilities(self.scores[asked])
         return self._probabilities[self._rows(X)]

@@ -8,7 +8,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Indices
+from rampsvm.runtime.arrays import Indices, Matrix
 from rampsvm.selection.copies import units_of_rows
 
 N_FOLDS = 5
@@ -20,6 +20,7 @@ class Fold:
 
     train: Indices
     test: Indices
+    X: Matrix | None = None  # all the rows' features, if the fold learnt them from its own labels
 
 
 def check_groups(groups: Any, n_rows: int) -> Indices | None:

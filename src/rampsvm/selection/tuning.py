@@ -17,7 +17,7 @@ from rampsvm.runtime.threads import Workers, single_threaded_blas, thread_count
 from rampsvm.selection.candidates import Candidate, LossComparison, choose
 from rampsvm.selection.copies import units_of_rows
 from rampsvm.selection.racing import Race, RaceSetup
-from rampsvm.selection.scoring import BY_ROW, fold_scorer, warn_if_unweighted
+from rampsvm.selection.scoring import BY_ROW, LIKELIHOOD, fold_scorer, warn_if_unweighted
 from rampsvm.selection.splitting import N_FOLDS, Fold, check_groups, deal_folds, folds_from_splitter
 from rampsvm.selection.validation import CrossValidation
 
@@ -39,22 +39,23 @@ def tune(
     clock: Clock,
     *,
     cv: Any = N_FOLDS,
+    folds: Sequence[Fold] = (),
     groups: Any = None,
     scoring: Any = None,
     prune: bool = True,
     title: str = "Tuning",
 ) -> TunedGrid:
-    """Score the grid's candidates in place. The other arguments are as in `RampSVCCV`."""
+    """Score the grid's candidates in place. `folds` replace `cv`; see `RampSVCCV` for the rest."""
     units = units_of_rows(training, check_groups(groups, len(training.labels)))
-    if cv is None or isinstance(cv, Integral):
+    if not folds and (cv is None or isinstance(cv, Integral)):
         folds = deal_folds(
             training,
             int(cv or N_FOLDS),
             groups=units,
             random_state=options.random_state,
-            every_class=scoring not in (None, "accuracy"),
+            every_class=scoring not in (None, "accuracy", LIKELIHOOD),
         )
-    else:
+    elif not folds:
         folds = folds_from_splitter(cv, training, groups)
     scoring = scoring if scoring in BY_ROW else get_scorer(scoring)
     warn_if_unweighted(scoring, training.sample_weight)

@@ -1,7 +1,8 @@
 """What all the folds of one training set have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from rampsvm.models.inputs import balancing_factors
 from rampsvm.models.options import FitOptions
 from rampsvm.models.parts import Part
 from rampsvm.models.training import BinaryProblem, TrainingSet, class_pairs
-from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.cached import cached_property
 from rampsvm.selection.splitting import Fold
 from rampsvm.solvers.problem import Solution
@@ -25,6 +26,7 @@ class CrossValidation:
     multi_class: str
     balanced: bool  # whether class weights follow each fold's own labels
     tol: float
+    smoothing: float = 0.0
     effort: float = 1.0
     break_ties: bool = True
 
@@ -36,14 +38,21 @@ class CrossValidation:
             multi_class=options.multi_class,
             balanced=isinstance(options.class_weight, str),
             tol=max(min(looseness * options.tol, _LOOSEST), options.tol),
+            smoothing=options.smoothing,
             effort=options.effort,
             break_ties=options.break_ties,
         )
 
     @property
-    def class_weight(self) -> Floats:
-        """Each class's factor, or 0 if its rows have no weight."""
-        return np.where(self.training.class_totals > 0, self.training.class_weight, 0.0)
+    def odds(self) -> Floats:
+        """What each class's odds are multiplied by; 0 if its rows have no weight."""
+        return np.where(self.training.class_totals > 0, self.training.odds, 0.0)
+
+    def on_features(self, X: Matrix) -> "CrossValidation":
+        """Rows that were equal must be so in these too."""
+        training = copy(self.training)
+        training.X = X
+        return replace(self, training=training)
 
     @cached_property
     def problems(self) -> list[BinaryProblem]:

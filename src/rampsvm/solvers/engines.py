@@ -73,7 +73,11 @@ class Engines:
         """Whether a solve ends at the same scores from any start: convex, and not cut off."""
         if self.max_iter < math.inf:
             return False
-        return self.kernel.function in ("linear", "rbf") or self._gram().definite is not False
+        return (
+            self.kernel.function == "linear"
+            or self.kernel.is_stationary
+            or self._gram().definite is not False
+        )
 
     def map(
         self, work: Callable[[Item, Workers], Result], items: Sequence[Item], sizes: Sequence[int]

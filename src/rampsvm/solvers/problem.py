@@ -9,6 +9,7 @@ u = m - s·f(x). As in LIBSVM, other SVMs differ only in these data:
     C-SVC           s = y; m = 1
     ε-SVR           each row twice, with s = ±1 and m = ±y - ε
     one class       s = +1; m = 0; Δ = nu × the number of rows
+    smoothed hinge  d = smoothing/C, which rounds the hinge's corner up to u = smoothing
     squared hinge   d = 1/(2C), and no upper bound
 """
 
@@ -17,6 +18,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
+
+
+def smoothing_diagonal(smoothing: float, cost: Floats) -> Floats | None:
+    return (
+        np.divide(smoothing, cost, out=np.zeros(len(cost)), where=cost > 0) if smoothing else None
+    )
 
 
 @dataclass(eq=False)
@@ -35,8 +42,10 @@ class DualProblem:
     total: float = 0.0  # Δ
 
     @classmethod
-    def hinge(cls, X: Matrix, index: Indices, sign: Floats, cost: Floats) -> "DualProblem":
-        return cls(X, index, sign, cost, np.ones(len(sign)))
+    def hinge(
+        cls, X: Matrix, index: Indices, sign: Floats, cost: Floats, smoothing: float = 0.0
+    ) -> "DualProblem":
+        return cls(X, index, sign, cost, np.ones(len(sign)), smoothing_diagonal(smoothing, cost))
 
     @property
     def is_plain(self) -> bool:

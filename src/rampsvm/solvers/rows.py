@@ -59,6 +59,9 @@ class Rows(DualProblem):
     def largest_margin_term(self) -> float:
         return float(self.margin.max(where=self.cost > 0, initial=0.0))
 
+    def worst_violation(self) -> float:
+        return float(self.violation.max(where=self.cost > 0, initial=0.0))
+
     def become_constant(self, intercept: float) -> None:
         self.alpha, self.score = np.zeros_like(self.alpha), np.full_like(self.score, intercept)
 

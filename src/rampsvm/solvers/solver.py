@@ -83,8 +83,11 @@ class Solver(ABC):
     def score(self) -> Floats:
         return self._rows.score
 
-    def set_costs(self, cost: Floats) -> None:
+    def set_costs(self, cost: Floats, diagonal: Floats | None = None) -> None:
+        """A problem that has a diagonal may be given another."""
         self._rows.cost = cost
+        if diagonal is not None:
+            self._rows.diagonal = diagonal
 
     @abstractmethod
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:

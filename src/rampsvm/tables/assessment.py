@@ -4,12 +4,14 @@ import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
@@ -25,6 +27,7 @@ from rampsvm.tables.search import Procedure, TimedFit, Tuning, without
 _ROWS_AT_A_TIME = 1000  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
+_AS_GOOD = 0.9  # a fit to this share of a sample is not worth doing again
 _MOST_PAIRS = 2500  # of classes, over all the folds
 
 
@@ -102,9 +105,9 @@ def _run_trial(
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
         if settings is not None and settings not in predicted and clock.seconds_left > seconds:
-            rival = procedure.fit(examples, settings, clock, fit.rows)
+            rival = procedure.fit(examples, settings, tuning.warps, clock, fit.rows)
             if rival.finished:
-                predicted[settings] = probabilities_of(rival.model, held_out.X, n_classes)
+                predicted[settings] = rival.probabilities(held_out.X, n_classes)
     probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}
     if clock.seconds_left and (
         logistic := _logistic_regression(procedure.sample(examples, fit.rows), clock)
@@ -123,7 +126,7 @@ def _predict_in_time(
     order = np.random.default_rng(0).permutation(len(rows))
     probabilities = np.full((len(rows), n_classes), math.nan)
     for piece in np.array_split(order, n_pieces):
-        probabilities[piece] = probabilities_of(fit.model, rows.X[piece], n_classes)
+        probabilities[piece] = fit.probabilities(rows.X[piece], n_classes)
         if not clock.seconds_left:
             break
     scored = np.flatnonzero(~np.isnan(probabilities[:, 0]))
@@ -170,7 +173,8 @@ class Run:
     fit: TimedFit
     trials: list[Trial]
     scheme: str
-    n_rows: int  # that could have been trained on
+    n_rows: int  # that have weight
+    affordable_rows: int  # if there is time
     # Of the training table's rows. Each of them is also trained on by the other folds, so like
     # rows err together; for a model that goes by the nearest row, that doubles the variance.
     scored_share: float = 0.0
@@ -196,14 +200,27 @@ class Run:
         probabilities["majority class"][:] = probabilities["majority class"].mean(axis=0)
         return Assessment.of(evaluator, probabilities, self.scheme)
 
+    @property
+    def model(self) -> RampSVC:
+        """With a certificate that says how many of the rows it is about."""
+        fitted = self.fit.model.fitted_
+        certificate = replace(fitted.certificate, sampled_share=self.fit.rows / self.n_rows)
+        return clone(self.fit.model).with_model(replace(fitted, certificate=certificate))
+
     def caveats(self) -> list[str]:
         notes = []
         if self.tuning.cut_short:
             notes.append("Time ran out in the tuning, so better settings may exist.")
-        if self.fit.rows < self.n_rows:
+        sample = f"{self.fit.rows:,} of the {self.n_rows:,} rows; the certificate is about those"
+        if (
+            self.fit.rows < _AS_GOOD * self.affordable_rows
+            or self.n_rows == self.affordable_rows > self.fit.rows
+        ):
+            notes.append(f"Time allowed training on {sample}.")
+        elif self.fit.rows < self.n_rows:
             notes.append(
-                f"Time allowed training on {self.fit.rows:,} of the {self.n_rows:,} rows; "
-                "the certificate is about those."
+                f"To keep the fit quick, it was trained on {sample}. A higher --effort (effort= in "
+                "Python) trains on that many times more."
             )
         others = [t.fit for t in self.trials if t.fit is not self.fit]
         if not all(fit.model.certificate_.is_kkt for fit in others):
@@ -230,7 +247,14 @@ def learn(
     if test is not None:
         announce("tuning and fitting")
         trial = _run_trial(procedure, examples, test, units_of(test), clock)
-        return Run(trial.tuning, trial.fit, [trial], "test rows", n_rows)
+        return Run(
+            trial.tuning,
+            trial.fit,
+            [trial],
+            "test rows",
+            n_rows,
+            procedure.affordable_rows(examples, trial.tuning),
+        )
 
     units = units_of(examples)
     folds = _splits(examples, units, procedure)
@@ -250,8 +274,11 @@ def learn(
     scheme = "rows held out from tuning and training"
     share = sum(len(trial.held_out) for trial in trials) / len(examples)
     first = trials[0] if trials else None
-    if first and clock.seconds_left < first.fit.seconds:
-        return Run(first.tuning, first.fit, trials, scheme, n_rows, share)
+    if first:
+        most = procedure.affordable_rows(examples, first.tuning)
+        is_as_good = most < n_rows and first.fit.rows >= _AS_GOOD * most
+        if is_as_good or clock.seconds_left < first.fit.seconds:
+            return Run(first.tuning, first.fit, trials, scheme, n_rows, most, share)
     if first and (first.tuning.rows >= 0.95 * procedure.tuning_rows or first.tuning.cut_short):
         tuning = first.tuning  # another sample, or another short search, would be no better
     else:
@@ -259,4 +286,5 @@ def learn(
     tuning, fit = procedure.fit_best(examples, tuning, clock)
     if first and first.fit.finished and not (fit.finished and fit.rows > first.fit.rows):
         tuning, fit = first.tuning, first.fit
-    return Run(tuning, fit, trials, scheme, n_rows, share)
+    most = procedure.affordable_rows(examples, tuning)
+    return Run(tuning, fit, trials, scheme, n_rows, most, share)

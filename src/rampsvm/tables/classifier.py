@@ -41,18 +41,20 @@ from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.subjects import rows_of_known_subjects
 from rampsvm.tables.suspects import list_suspects
 from rampsvm.theory.certificate import Certificate
+from rampsvm.tables.warps import NORMS
+from rampsvm.warping.warp import Warp
 
 _Name = str | int
 _COLUMN = allow.instance("a column's name or position", str, Integral) | allow.NONE
-_SHARED = ("degree", "coef0", "n_jobs")
+_SHARED = ("degree", "coef0", "n_jobs", "n_components")
 _RULES = {
-    **{name: RULES[name] for name in (*_SHARED, "class_weight", "verbose", "n_components")},
+    **{name: RULES[name] for name in (*_SHARED, "class_weight", "verbose")},
     **dict.fromkeys(("target", "id", "weight"), _COLUMN),
     "group": _COLUMN | allow.FLAG,
     "drop": allow.instance("a list of columns", list, tuple) | _COLUMN,
     **dict.fromkeys(("types", "costs"), allow.instance("a dict", dict) | allow.NONE),
     "scaling": allow.one_of("auto", "standard", "none"),
-    "kernel": allow.one_of("auto", "rbf", "linear", "poly", "sigmoid"),
+    "kernel": allow.one_of("auto", "blend", "laplacian", "rbf", "linear", "poly", "sigmoid"),
     **dict.fromkeys(("C", "gamma"), allow.POSITIVE | allow.NONE),
     **dict.fromkeys(("mu", "max_time"), allow.POSITIVE_OR_INFINITE | allow.NONE),
     "metric": allow.one_of(*METRICS) | allow.NONE,
@@ -60,8 +62,8 @@ _RULES = {
     "effort": allow.POSITIVE,
     "random_state": allow.SEED,
 }
-LANDMARKS = 500
-_MOST_EXACT_ROWS = 500_000  # in a binary problem; an exact kernel's time grows with their square
+_SMOOTHING = 1.0
+_WIDE = 1000  # columns, with which a curved boundary adds little
 
 
 class UnfamiliarDataWarning(UserWarning):
@@ -86,12 +88,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         From column to "number", "category", "text", "date", "day-first" or "month-first".
     scaling : {"auto", "standard", "none"}, default="auto"
         "auto" standardises, compresses long tails and clips values far outside the training range.
-    kernel : {"auto", "rbf", "linear", "poly", "sigmoid"}, default="auto"
-        "auto" is linear for very wide data and RBF otherwise.
+    kernel : {"auto", "blend", "laplacian", "rbf", "linear", "poly", "sigmoid"}, default="auto"
+        "auto" is "blend"; or "rbf" if `gamma` is given, and otherwise "linear" for very wide data.
+        The first two kernels come with a learnt warp of each column.
     C, gamma, mu : float, default=None
         As in `RampSVC`, on the encoded columns. None tunes the setting; `mu=inf` is a plain SVM.
     n_components : int, default=None
-        As in `RampSVC`. None is exact up to 500,000 rows in two classes, and 500 beyond.
+        As in `RampSVC`.
     degree, coef0, n_jobs
         As in `RampSVC`.
     class_weight : dict, "balanced" or None, default=None
@@ -105,7 +108,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     audit : bool, default=True
         Look for wrong labels.
     effort : float, default=1.0
-        Multiplies the rows that a large table gives to tuning and to scoring.
+        Multiplies the rows that a large table gives to tuning, training and scoring.
     max_time : float, default=None
         Seconds to share among the stages.
     random_state : int, default=0
@@ -123,13 +126,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         What was left out, merged or looks amiss.
     encoding_, roles_, costs_
         How the columns were read, and the costs by [true, predicted].
+    warp_ : Warp or None
+        How each encoded feature is stretched or shrunk for the kernel.
     model_ : RampSVC
-        Fitted on all the encoded rows, with indices into `classes_` as labels.
+        Fitted on rows as `encode` gives them, with indices into `classes_` as labels.
     """
 
     roles_: ColumnRoles
     encoding_: Encoding
     costs_: Floats | None
+    warp_: Warp | None
     model_: RampSVC
     assessment_: Assessment | None
     notes_: tuple[str, ...]
@@ -203,7 +209,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             insight = Insight.of(data, run.tuning, run.trials, columns, clock)
 
         self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
-        self.model_, self.costs_, self.assessment_ = run.fit.model, costs, assessment
+        self.model_, self.costs_, self.assessment_ = run.model, costs, assessment
+        self.warp_ = run.fit.warp
         self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
         if not self.certificate_.is_kkt:
             warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
@@ -256,7 +263,11 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         features = self.encoding_.transform(self._named(X), found)
         if unfamiliar is None and found.counts:
             warnings.warn("\n".join(found.messages()), UnfamiliarDataWarning, stacklevel=3)
-        return features
+        return self.warped(features)
+
+    def warped(self, encoded: Matrix) -> Matrix:
+        """From the features of `encoding_` to those of `model_`."""
+        return encoded if self.warp_ is None else self.warp_(encoded)
 
     def evaluate(
         self, X: Any, y: Any = None, *, metric: str | None = None
@@ -275,7 +286,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             units=units_of(rows),
         )
         return Assessment.of(
-            evaluator, {"chosen": self.answers(rows.X).probabilities}, "rows"
+            evaluator, {"chosen": self.answers(self.warped(rows.X)).probabilities}, "rows"
         ), notes
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -285,7 +296,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         weights = (
             rows.weights if sample_weight is None else np.asarray(sample_weight)[rows.positions]
         )
-        right = self.answers(rows.X).codes == rows.given
+        right = self.answers(self.warped(rows.X)).codes == rows.given
         return float(np.average(right, weights=weights))
 
     @property
@@ -331,10 +342,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _procedure(self, data: Prepared, costs: Floats | None, clock: Clock) -> Procedure:
         options = {name: getattr(self, name) for name in _SHARED}
-        options.update(kernel=self._kernel(data.examples), verbose=shows_bars(self.verbose))
-        large = np.sort(np.bincount(data.examples.labels))[-2:].sum() > _MOST_EXACT_ROWS
-        if options["kernel"] != "linear" and (large or self.n_components):
-            options["n_components"] = self.n_components or LANDMARKS
+        options.update(kernel=self._kernel(data), verbose=shows_bars(self.verbose))
+        options["smoothing"] = _SMOOTHING * (options["kernel"] in NORMS and self.mu is None)
         return Procedure(
             C=self.C,
             gamma=self.gamma,
@@ -342,18 +351,23 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             metric=self._metric if self.costs else self.metric,
             costs=costs,
             n_classes=len(data.classes),
+            n_rows=len(data.examples),
             effort=self.effort,
             seed=self.random_state,
             options=options,
             job_clock=clock,
         )
 
-    def _kernel(self, examples: Examples) -> str:
+    def _kernel(self, data: Prepared) -> str:
         if self.kernel != "auto":
             return str(self.kernel)
-        # With this many columns a curved boundary adds little.
-        wide = examples.X.shape[1] > (1000 if sp.issparse(examples.X) else max(1000, len(examples)))
-        return "linear" if wide and self.gamma is None else "rbf"
+        if self.gamma is not None:
+            return "rbf"
+        X, encoding = data.examples.X, data.encoding
+        like_text = sp.issparse(X) and (isinstance(encoding, SparseEncoding) or encoding.has_text)
+        return (
+            "linear" if X.shape[1] > (_WIDE if like_text else max(_WIDE, X.shape[0])) else "blend"
+        )
 
     def _suspects(
         self, data: Prepared, leaks: list[Giveaway], clock: Clock, top: int | None

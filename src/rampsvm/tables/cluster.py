@@ -23,14 +23,16 @@ from rampsvm.encoding.names import find_column
 from rampsvm.models.calibration import Calibration
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
-from rampsvm.tables.classifier import LANDMARKS, TableClassifier
+from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.examples import ColumnRoles, Piece, read_weights
 from rampsvm.tables.labels import MOST_CLASSES, class_codes, class_weights
 from rampsvm.tables.preparation import labelled_rows
+from rampsvm.warping.warp import Warp
 
 _SAMPLE_ROWS = 60_000
 _SAMPLE_CELLS = 10_000_000
 _FEWEST_ROWS = 2000
+_LANDMARKS = 500
 _EACH_LABEL = 10  # rows that the sample holds of even the rarest label
 
 
@@ -63,7 +65,7 @@ def fit_in_pieces(
     factors = class_weights(model.effective_class_weight, classes, sizes)
     factors /= np.average(factors[seen.given], weights=seen.weights) * seen.weights.mean()
 
-    encoder = delayed(_Encoder(roles, encoding, classes, factors), traverse=False)
+    encoder = delayed(_Encoder(roles, encoding, model.warp_, classes, factors), traverse=False)
     held_out = drawn[: size // 5]
     blocks = [encoder.encode(piece, _within(held_out, piece)) for piece in pieces]
     X, y, weights = (
@@ -73,17 +75,17 @@ def fit_in_pieces(
                 for block, piece in zip(blocks, pieces, strict=True)
             ]
         )
-        for part, like in enumerate((seen.X, seen.given, seen.weights))
+        for part, like in enumerate((model.warped(seen.X), seen.given, seen.weights))
     )
-    svm = clone(model.model_).set_params(probability=False, max_time=clock.max_time)
+    svm = clone(model.model_).set_params(probability=False, smoothing=0.0, max_time=clock.max_time)
     if svm.kernel != "linear":
-        svm.set_params(n_components=model.n_components or LANDMARKS)
+        svm.set_params(n_components=model.n_components or _LANDMARKS)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the certificate tells
         fitted = svm.fit(X, y, weights).fitted_
     known = labelled_rows(rows.loc[calibrating], None, roles, encoding, classes)[0]
     known = known[known.given < len(classes)]
-    scores = fitted.scores(known.X, model.n_jobs)
+    scores = fitted.scores(model.warped(known.X), model.n_jobs)
     emphasis = known.weights * factors[known.given]
     calibration = Calibration.fit(scores, known.given, emphasis, n_classes=len(classes))
     svm = clone(svm).set_params(probability=True)
@@ -94,7 +96,7 @@ def fit_in_pieces(
         model.evaluate(rows.loc[scoring])[0], rivals=rivals, scheme="rows held out from training"
     )
     model.notes_ = (
-        *(note for note in model.notes_ if not note.startswith("Test rows")),
+        *(note for note in model.notes_ if not note.startswith(("Test rows", "To keep the fit"))),
         f"The model was fitted on the cluster, to all {count:,} rows but {len(held_out):,} that "
         f"calibrate and score it. Everything else comes from a sample of {len(sample):,} rows.",
     )
@@ -116,6 +118,7 @@ def _draw(piece: Piece, rows: Indices, target: str) -> tuple[pd.DataFrame, pd.Da
 class _Encoder:
     roles: ColumnRoles
     encoding: Encoding
+    warp: Warp | None
     classes: NDArray[Any]
     class_factors: Floats
 
@@ -126,4 +129,5 @@ class _Encoder:
         given = frame[self.roles.weight] if self.roles.weight else None
         weights = read_weights(given, codes >= 0) * ~frame.index.isin(held_out)
         codes = np.maximum(codes, 0)
-        return self.encoding.transform(frame), codes, weights * self.class_factors[codes]
+        X = self.encoding.transform(frame)
+        return X if self.warp is None else self.warp(X), codes, weights * self.class_factors[codes]

@@ -9,7 +9,6 @@ from sklearn.decomposition import TruncatedSVD
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
-from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.assessment import Trial
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import Evaluator
@@ -67,7 +66,7 @@ class Insight:
 
 def _margins(trial: Trial, rows: Examples) -> Floats:
     model = trial.fit.model
-    scores = model.fitted_.scores(rows.X, model.n_jobs)
+    scores = model.fitted_.scores(trial.fit.features(rows.X), model.n_jobs)
     margins = np.full(len(rows), np.inf)
     for part, score in zip(model.parts_, scores.T, strict=True):
         for code, signed in ((part.positive, score), (part.negative, -score)):
@@ -85,12 +84,12 @@ def _importance(trials: list[Trial], columns: dict[str, slice], clock: Clock) ->
         rows = trial.held_out[rng.permutation(scored)[: _SHUFFLED_ROWS // len(trials)]]
         evaluator = Evaluator(metric="log_loss", costs=None, truth=rows.given, weights=rows.weights)
         n_classes = trial.probabilities["chosen"].shape[1]
-        before = evaluator.value(probabilities_of(trial.fit.model, rows.X, n_classes))
+        before = evaluator.value(trial.fit.probabilities(rows.X, n_classes))
         for name, span in columns.items():
             if not clock.seconds_left:
                 break
             X = _shuffled(rows.X, span, rng.permutation(len(rows)))
-            after = evaluator.value(probabilities_of(trial.fit.model, X, n_classes))
+            after = evaluator.value(trial.fit.probabilities(X, n_classes))
             rises.setdefault(name, []).append(after - before)
     means = {name: float(np.mean(values)) for name, values in rises.items()}
     return dict(sorted(means.items(), key=lambda item: -item[1]))

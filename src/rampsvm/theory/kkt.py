@@ -111,7 +111,8 @@ def examine(
 ) -> KKTSums:
     """Check rows whose `score` f(x) was evaluated from the model, not carried by a solver.
 
-    `margin` and `diagonal` are m and d of the dual problem; a diagonal needs μ = ∞.
+    `margin` and `diagonal` are m and d of the dual problem. With a finite μ, d is taken
+    as part of the kernel matrix, so that a row's violation is net of dα.
     `twin[i]` is the row with the same features and the other label, or -1. Where a row stands
     for several merged ones, `share` is the largest fraction of its cost that one of them has.
     Rows are numbered from `first_row`.
@@ -150,6 +151,9 @@ def _examine_block(
     residual = float(residuals.max(initial=0.0))
     if math.isnan(residual):  # which the `max` of several blocks could lose
         residual = math.inf
+    in_kernel = 0.0
+    if diagonal is not None and mu < math.inf:
+        violation, in_kernel, diagonal = net_violation, float(diagonal @ alpha**2) / 2, None
     hinge = np.maximum(violation, 0.0)
 
     # A row's loss is the greatest αu - dα²/2 that its bounds allow; `slope` is that α.
@@ -169,12 +173,13 @@ def _examine_block(
     if mu == math.inf:
         loss = kept_loss = float(slope @ hinge) - smoothing
     else:
-        loss = float(slope @ np.minimum(hinge, mu))
+        loss = float(slope @ np.minimum(hinge, mu)) + in_kernel
         # On the kink a row may be kept in part: its multiplier says how much of its cost is.
         kept_loss = float(np.where(past_kink(violation, mu, tol), alpha, slope) @ hinge)
         near_kink = np.flatnonzero((np.abs(violation - mu) <= kink_band(tol)) & (cost > 0))
         max_step = float((step_bounds(violation, alpha, cost, mu) / share).min(initial=math.inf))
-        least_cost = float((cost * share)[alpha > 0].min(initial=math.inf))
+        if not in_kernel:  # which keeps support vectors off f = ±1
+            least_cost = float((cost * share)[alpha > 0].min(initial=math.inf))
 
     at_fault = near_kink[:0] if residual <= tol else np.flatnonzero(~(residuals <= tol))
     return KKTSums(

@@ -10,6 +10,7 @@ from rampsvm.estimators.base import BaseSVC
 from rampsvm.models.decision import DecisionFunction
 from rampsvm.runtime.arrays import Floats
 from rampsvm.tables.classifier import TableClassifier
+from rampsvm.warping.warp import Warp
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,7 @@ class Contents:
     classes: Any  # a table may have classes that its SVM never saw
     labels: Any  # of the SVM's classes
     encoding: Encoding | None = None
+    warp: Warp | None = None
     costs: Floats | None = None
 
     @classmethod
@@ -32,6 +34,7 @@ class Contents:
             classes=model.classes_,
             labels=model.classes_[model.model_.classes_],
             encoding=model.encoding_,
+            warp=model.warp_,
             costs=model.costs_,
         )
 

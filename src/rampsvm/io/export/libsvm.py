@@ -69,6 +69,8 @@ def export_libsvm(model: Any, path: AnyPath, *, uncalibrated: bool = False) -> l
 
 def _obstacles(contents: Contents, uncalibrated: bool) -> list[str]:
     obstacles, svm, encoding = contents.code_obstacles(), contents.svm, contents.encoding
+    if (name := contents.decision.kernel.function) in ("laplacian", "blend"):
+        obstacles.append(f"the {name} kernel (fit again with the rbf or linear --kernel)")
     if words := [str(label) for label in contents.labels if _whole_number(label) is None]:
         obstacles.append(f"the labels {quoted(words, 5)}, which are not whole numbers")
     elif len(set(map(_whole_number, contents.labels))) < len(contents.labels):

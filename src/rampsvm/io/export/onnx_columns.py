@@ -8,6 +8,7 @@ from rampsvm.encoding.columns import CategoryColumn, NumberColumn
 from rampsvm.encoding.encoders import Encoding, SparseEncoding
 from rampsvm.io.export.onnx_patterns import level_patterns, missing_pattern
 from rampsvm.runtime.wording import quoted
+from rampsvm.warping.warp import Warp
 
 if TYPE_CHECKING:
     from rampsvm.io.export.graph import Graph
@@ -34,6 +35,18 @@ def encoded(graph: "Graph", encoding: Encoding) -> str:
         elif isinstance(column, CategoryColumn):
             features += _category_features(graph, column)
     return graph.Concat(*(graph.Unsqueeze(feature, [1]) for feature in features), axis=1)
+
+
+def warped(graph: "Graph", X: str, warp: Warp) -> str:
+    """Each feature's first value, plus the part of each of its segments that lies below x."""
+    lengths, low = warp.lengths, warp.knots
+    widths = np.where(lengths > 0, np.roll(low, -1) - low, 1.0)
+    shares = graph.Div(graph.Sub(graph.Gather(X, warp.kept[warp.owners], axis=1), low), widths)
+    sums = graph.CumSum(graph.Mul(graph.Clip(shares, 0.0, 1.0), lengths), 1, exclusive=1)
+    firsts, lasts = (
+        graph.Gather(sums, at, axis=1) for at in (warp.starts[:-1], warp.starts[1:] - 1)
+    )
+    return graph.Add(graph.Sub(lasts, firsts), warp.values[warp.starts[:-1]])
 
 
 def _number_features(graph: "Graph", column: NumberColumn) -> list[str]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from rampsvm.io.atomic import AnyPath, replacing
 from rampsvm.io.export.contents import Contents, refuse
-from rampsvm.io.export.onnx_columns import column_obstacles, encoded
+from rampsvm.io.export.onnx_columns import column_obstacles, encoded, warped
+from rampsvm.kernels.kernel import L1_SHARE
 from rampsvm.models.calibration import Calibration
 from rampsvm.models.decision import DecisionFunction
 from rampsvm.models.parts import NEVER
@@ -36,6 +37,7 @@ def export_onnx(model: Any, path: AnyPath) -> None:
         X = graph.input("X", np.float64, svm.n_features_in_)
     else:
         X = encoded(graph, contents.encoding)
+        X = X if contents.warp is None else warped(graph, X, contents.warp)
     scores = graph.Add(_sums(graph, X, contents.decision), contents.decision.intercept)
     shaped, shape = _shaped(graph, scores, contents)
     if len(contents.labels) < n_classes:  # a table's class that the SVM never saw
@@ -115,6 +117,13 @@ def _kernel_values(graph: "Graph", X: str, decision: DecisionFunction) -> str:
     gamma = float(kernel.gamma)
     if kernel.function == "rbf":
         return graph.Exp(graph.Mul(_squared_distances(graph, X, Z, gamma), -gamma))
+    if kernel.function == "laplacian":
+        return graph.Exp(graph.Mul(_add_columns(graph, _zeros(graph, X, Z), X, Z, 1), -gamma))
+    if kernel.function == "blend":  # its square root would magnify the rounding of an expansion
+        l1, squares = (_add_columns(graph, _zeros(graph, X, Z), X, Z, power) for power in (1, 2))
+        terms = (l1, L1_SHARE * gamma), (graph.Sqrt(squares), gamma), (squares, gamma**2)
+        values = (graph.Exp(graph.Mul(distance, -rate)) for distance, rate in terms)
+        return graph.Div(graph.Sum(*values), 3.0)
     inner = graph.Add(graph.MatMul(X, gamma * Z.T), float(kernel.coef0))
     return (
         graph.Tanh(inner)
@@ -132,13 +141,22 @@ def _squared_distances(graph: "Graph", X: str, Z: Floats, gamma: float) -> str:
     distances = graph.Max(graph.Sub(lengths, graph.MatMul(x, 2 * z.T)), 0.0)
     if not len(far):
         return distances
+    return _add_columns(graph, distances, graph.Gather(X, far, axis=1), Z[:, far], 2)
+
+
+def _zeros(graph: "Graph", X: str, Z: Floats) -> str:
+    """By row and vector."""
+    return graph.Mul(graph.Gather(X, [0], axis=1), np.zeros(len(Z)))
+
+
+def _add_columns(graph: "Graph", total: str, X: str, Z: Floats, power: int) -> str:
+    """Add |x - z| to the power of 1 or 2, a column at a time."""
 
     def add_column(total: str, of_rows: str, of_vectors: str) -> str:
-        difference = graph.Sub(graph.Unsqueeze(of_rows, [1]), of_vectors)
-        return graph.Add(total, graph.Mul(difference, difference))
+        step = graph.Sub(graph.Unsqueeze(of_rows, [1]), of_vectors)
+        return graph.Add(total, graph.Abs(step) if power == 1 else graph.Mul(step, step))
 
-    columns = graph.Transpose(graph.Gather(X, far, axis=1))
-    return graph.accumulate(add_column, distances, columns, Z.T[far])
+    return graph.accumulate(add_column, total, graph.Transpose(X), Z.T)
 
 
 def _near_and_far_columns(squares: Floats) -> tuple[Indices, Indices]:

@@ -16,6 +16,7 @@ from rampsvm.tables.assessment import Assessment
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.examples import ColumnRoles
 from rampsvm.tables.metrics import Score
+from rampsvm.warping.warp import Warp
 
 
 class RolesRecord(Record):
@@ -114,6 +115,23 @@ class SparseEncodingRecord(Record):
         require(shapes and self.scale.min() > 0 and self.index_base in (0, 1), "bad scales")
 
 
+class WarpRecord(Record):
+    holds = Warp
+    kept: Array
+    starts: Array
+    knots: Array
+    values: Array
+
+    def check(self) -> None:
+        kept, starts, knots = self.kept, self.starts, self.knots
+        require(are_rows(kept, 1 << 62) and len(kept) and (np.diff(kept) > 0).all(), "bad indices")
+        spans = is_array(starts, (len(kept) + 1,), np.intp) and starts[0] == 0
+        require(spans and (starts[1:] > starts[:-1]).all(), "a bad warp")
+        shape = (int(starts[-1]),)
+        require(is_array(knots, shape) and is_array(self.values, shape), "a bad warp")
+        require(np.delete(knots[1:] > knots[:-1], starts[1:-1] - 1).all(), "a warp's knots fall")
+
+
 class ScoreRecord(Record):
     holds = Score
     value: float
@@ -140,6 +158,7 @@ class TableClassifierRecord(EstimatorRecord, kw_only=True):
     holds = TableClassifier
     roles_: RolesRecord
     encoding_: TableEncodingRecord | SparseEncodingRecord
+    warp_: WarpRecord | None = None
     model_: RampSVCRecord
     costs_: Array
     assessment_: AssessmentRecord | None
@@ -152,7 +171,11 @@ class TableClassifierRecord(EstimatorRecord, kw_only=True):
             svm.classes_, n_classes, np.int32
         )
         require(known, "the SVM has other classes")
-        suits = svm.n_features_in_ == self.encoding_.width and svm.feature_names_in_ is UNSET
+        width = self.encoding_.width
+        if self.warp_ is not None:
+            require(self.warp_.kept[-1] < width, "the warp has other columns")
+            width = len(self.warp_.kept)
+        suits = svm.n_features_in_ == width and svm.feature_names_in_ is UNSET
         require(
             suits and svm.predictor.kernel.function != "precomputed", "the SVM has other columns"
         )
@@ -175,6 +198,7 @@ RECORDS = (
     IgnoredColumnRecord,
     TableEncodingRecord,
     SparseEncodingRecord,
+    WarpRecord,
     ScoreRecord,
     AssessmentRecord,
 )

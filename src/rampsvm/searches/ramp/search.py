@@ -198,10 +198,11 @@ class _MultiStart:
     def _search_population(self) -> None:
         ramp, hinge = self.ramp, self.hinge
         self._return_to_best()
-        places, sign, cost, kept = map(np.concatenate, zip(*hinge.gather(_list_rows), strict=True))
+        listed = zip(*hinge.gather(_list_rows), strict=True)
+        places, sign, cost, diagonal, kept = map(np.concatenate, listed)
         if len(np.unique(sign)) < 2:  # twins have cancelled a whole class
             return
-        gram = hinge.inner_products(places, places)
+        gram = hinge.inner_products(places, places) + np.diag(diagonal)
         better = best_kept_rows(gram, sign, cost, ramp.mu, kept, self.effort, hinge.clock)
         if (better != kept).any():
             ramp.place(places[better], True)
@@ -239,7 +240,8 @@ def _least_cost(rows: Rows) -> float:
     return float(cost.min(initial=math.inf, where=cost > 0))
 
 
-def _list_rows(rows: Rows) -> tuple[Indices, Floats, Floats, Mask]:
+def _list_rows(rows: Rows) -> tuple[Indices, Floats, Floats, Floats, Mask]:
     ramp = rows.attached(RampRows)
     own = np.flatnonzero(ramp.net_cost)
-    return rows.first_row + own, rows.sign[own], ramp.net_cost[own], ramp.kept[own]
+    diagonal = np.zeros(len(own)) if rows.diagonal is None else rows.diagonal[own]
+    return rows.first_row + own, rows.sign[own], ramp.net_cost[own], diagonal, ramp.kept[own]

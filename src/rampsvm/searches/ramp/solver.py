@@ -68,7 +68,7 @@ class RampSolver:
 
 
 def _begin(rows: Rows, mu: float) -> None:
-    assert (rows.net_margin == 1).all(), "this ramp loss is a classifier's"
+    assert (rows.margin == 1).all(), "this ramp loss is a classifier's"
     rows.attach(RampRows(rows, mu))
 
 
@@ -102,7 +102,7 @@ def _place(rows: Rows, chosen: Indices, kept: bool) -> int:
 def _reassign(rows: Rows, *numbers: float) -> tuple[float, float, float]:
     ramp = rows.attached(RampRows)
     lines = rows.sign, rows.score, ramp.last_score, rows.alpha, ramp.full_cost, ramp.net_cost
-    return _reassign_and_sum(*lines, ramp.kept, *map(float, numbers))
+    return _reassign_and_sum(*lines, rows.diagonal, ramp.kept, *map(float, numbers))
 
 
 @compiled_sums
@@ -113,6 +113,7 @@ def _reassign_and_sum(
     alpha: Floats,
     full_cost: Floats,
     net_cost: Floats,
+    diagonal: Floats | None,
     kept: Mask,
     level: float,
     band: float,
@@ -123,11 +124,13 @@ def _reassign_and_sum(
     """Overwrites `kept` and `last_score`."""
     loss = squared_norm = crossed = 0.0
     for i in range(len(sign)):
-        loss += full_cost[i] * min(max(1 - sign[i] * score[i], 0.0), mu)
+        own = 0.0 if diagonal is None else diagonal[i] * alpha[i]
+        loss += full_cost[i] * min(max(1 - own - sign[i] * score[i], 0.0), mu) + own * alpha[i] / 2
         squared_norm += alpha[i] * sign[i] * (score[i] - intercept)
     for i in range(len(sign)):
         ahead = score[i] + momentum * (score[i] - last_score[i])
-        keep = 1 - sign[i] * ahead <= (level + band if kept[i] else level - band)
+        own = 0.0 if diagonal is None else diagonal[i] * alpha[i]
+        keep = 1 - own - sign[i] * ahead <= (level + band if kept[i] else level - band)
         crossed += (keep != kept[i]) & (net_cost[i] > 0)
         kept[i], last_score[i] = keep, score[i]
     return loss, squared_norm, crossed

@@ -51,7 +51,13 @@ class RampConditions(Conditions):
         twin, share = duplicates_of(rows)
         lines = rows.score, rows.sign, self.multipliers(rows), self.cost(rows)
         return examine(
-            *lines, mu=self.mu, tol=tol, twin=twin, share=share, first_row=rows.first_row
+            *lines,
+            mu=self.mu,
+            tol=tol,
+            diagonal=rows.diagonal,
+            twin=twin,
+            share=share,
+            first_row=rows.first_row,
         )
 
     def undecided(self, rows: Rows, violation: Floats, error: Floats, tol: float) -> Mask:

@@ -20,6 +20,13 @@ class WholeSolver(KernelSolver):
             return self._gram.block(rows.index, self._workers)
         return KernelBlock.complete(self._gram.whole(rows.index, self._workers), rows.diagonal)
 
+    def set_costs(self, cost: Floats, diagonal: Floats | None = None) -> None:
+        if diagonal is not None:
+            self._hessian = KernelBlock.complete(
+                self._hessian.values, diagonal - self._rows.diagonal
+            )
+        super().set_costs(cost, diagonal)
+
     def _sums(self, beta: Floats) -> Floats:
         """Kβ."""
         sums, diagonal = self._hessian.times(beta), self._rows.diagonal

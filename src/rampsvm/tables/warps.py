@@ -1,0 +1,89 @@
+"""A table's warp, learnt in folds so that some rows are left to tune and calibrate on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rampsvm.models.training import TrainingSet
+from rampsvm.runtime.arrays import Indices, Mask
+from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.threads import Workers, single_threaded_blas
+from rampsvm.selection.copies import observation_of_rows
+from rampsvm.selection.splitting import Fold, deal_folds
+from rampsvm.tables.examples import Examples
+from rampsvm.warping.learning import at_unit_distance, learn_warp
+from rampsvm.warping.warp import Warp
+
+NORMS = {"blend": "euclidean", "laplacian": "cityblock"}  # of the kernels that get a warp
+MOST_FEATURES = 4000  # the blocks that a warp is learnt on are dense
+_FOLDS = 3
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 2500, 100  # held out, over all the folds
+_ROWS_FOR_KNOTS = 20_000
+_NEGLIGIBLE = 0.02  # a feature's whole length, where rows are 1 apart
+
+
+@dataclass(frozen=True)
+class Warps:
+    """`mean` is the mean of those `by_fold`, each of which never saw its `held_out` rows."""
+
+    mean: Warp
+    by_fold: tuple[Warp, ...]
+    held_out: tuple[Indices, ...]  # by position in the table
+
+    @classmethod
+    def learnt(
+        cls,
+        examples: Examples,
+        kernel: str,
+        *,
+        can_be_split: bool,
+        seed: int,
+        clock: Clock,
+        n_threads: int,
+    ) -> "Warps":
+        X, labels, weights = examples.X, examples.labels, examples.emphasis
+        training = TrainingSet.from_labels(X, labels, weights)
+        # Copies would pass for proof that the labels hold no noise.
+        firsts = np.diff(observation_of_rows(training)[training.members], prepend=-1) != 0
+        rows = np.random.default_rng(seed).permutation(training.members[firsts])
+        sample = X[rows[:_ROWS_FOR_KNOTS]]
+        even = at_unit_distance(Warp.even(sample), sample, NORMS[kernel])
+        if not can_be_split:
+            return cls(even, (), ())
+        tests = _tests(training, examples.groups, seed)
+
+        def learn(test: Indices, workers: Workers) -> Warp:
+            own = rows[~np.isin(rows, test)]
+            warp = learn_warp(even, X[own], labels[own], weights[own], clock, workers)
+            return at_unit_distance(warp, sample, NORMS[kernel])
+
+        with single_threaded_blas(), Workers(n_threads, clock.cancelled) as workers:
+            by_fold = [learn(test, workers) for test in tests]
+        mean = even.with_lengths(np.mean([warp.lengths for warp in by_fold], axis=0))
+        lengths = np.add.reduceat(mean.lengths, mean.starts[:-1])
+        used = np.flatnonzero(lengths >= min(_NEGLIGIBLE, lengths.max()))
+        held_out = tuple(examples.positions[test] for test in tests)
+        return cls(mean.only(used), tuple(warp.only(used) for warp in by_fold), held_out)
+
+    def is_held_out(self, examples: Examples) -> Mask:
+        return np.isin(examples.positions, np.concatenate([[], *self.held_out]))
+
+    def folds(self, examples: Examples) -> list[Fold]:
+        """Of any rows of the same table, each fold with its own features."""
+        rows, folds = np.flatnonzero(examples.emphasis), []
+        for warp, held_out in zip(self.by_fold, self.held_out, strict=True):
+            tested = np.isin(examples.positions[rows], held_out)
+            if tested.any() and not tested.all():
+                X = warp(examples.X) if len(self.by_fold) > 1 else None
+                folds.append(Fold(rows[~tested], rows[tested], X))
+        return folds
+
+
+def _tests(training: TrainingSet, groups: Indices | None, seed: int) -> list[Indices]:
+    """All three folds of a small table, and of a large one a single, small fold."""
+    sizes = np.bincount(training.labels[training.members])
+    rarest = min(_ENOUGH_OF_A_CLASS / sizes[sizes > 0].min(), 4 * _ENOUGH_ROWS / sizes.sum())
+    share = max(_ENOUGH_ROWS / sizes.sum(), rarest)
+    folds = deal_folds(training, max(_FOLDS, int(1 / share)), groups=groups, random_state=seed)
+    return [fold.test for fold in folds[: math.ceil(share * _FOLDS)]]

@@ -1,0 +1,1 @@
+"""Learning, from the labels, which columns matter and where along them."""
