@@ -31,6 +31,7 @@ _SHARPER = (View(12.0, 1.0), View(48.0, 1.0), View(192.0, 1.0), View(768.0, 1.0)
 _TOL = 0.03
 _MOST_TRAINED = 20_000  # beyond this many rows, time grows only in proportion
 _MOST_CLASSES_IN_PAIRS = 30
+_STEADY_ROWS, _FOLDS_OF_MANY_ROWS = 10_000, 4  # a model of so many hardly misses a quarter
 
 
 def gather_evidence(
@@ -55,6 +56,7 @@ def gather_evidence(
     )
     # More folds make the ranking steadier, but each costs more with more pairs of classes.
     n_folds = 12 if n_classes == 2 else 10 if n_classes <= 10 else 6
+    n_folds = n_folds if len(training.entry_row) <= _STEADY_ROWS else _FOLDS_OF_MANY_ROWS
     generator = check_random_state(0 if random_state is None else random_state)
     pool, scale = _pool(training), training.resolve_gamma("scale")
 

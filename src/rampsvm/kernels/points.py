@@ -43,6 +43,7 @@ class Space:
         }[str(kernel.function)]
         self.centre: Floats | None = None
         self.columns: Indices | None = None  # those in use, where there are very many
+        self.shift: Matrix | None = None  # the centre of rows that stay sparse, as one such row
 
         if is_sparse(X):
             entries = (X.indptr[rows + 1] - X.indptr[rows]).sum() / max(len(rows), 1)
@@ -53,6 +54,8 @@ class Space:
             if self.sparse:
                 if n_features > max(X.nnz, 1 << 16):
                     self.columns = np.unique(X.indices)
+                elif kernel.is_stationary:
+                    self.shift = _sparse_median(X[rows[:: len(rows) // _SAMPLE + 1]])
                 return
         sample = X[rows[:: len(rows) // (_SAMPLE if n_features < 256 else _SAMPLE // 4) + 1]]
         sample = sample.toarray() if is_sparse(sample) else sample
@@ -73,6 +76,17 @@ class Space:
         if is_sparse(X) and self.centre is not None:
             X = X.toarray()
         return SparsePoints(self, X) if self.sparse else DensePoints(self, X)
+
+
+def _sparse_median(sample: Matrix) -> Matrix | None:
+    """In the columns where most rows hold it, which leaves fewer entries; or None."""
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    columns = columns[2 * counts > sample.shape[0]]
+    values = np.sort(sample[:, columns].toarray(), axis=0)
+    medians = values[len(values) // 2 :][:1].ravel().astype(np.float64)
+    if not (shared := 2 * (values == medians).sum(axis=0) > len(values)).any():
+        return None
+    return sp.csr_array((medians[shared], columns[shared], [0, shared.sum()]), (1, sample.shape[1]))
 
 
 def _cycles(shape: int, n_terms: float, overhead: float) -> float:
@@ -185,6 +199,8 @@ class SparsePoints(Points):
     def __init__(self, space: Space, X: Matrix) -> None:
         if space.centre is None:
             X = X if is_sparse(X) else sp.csr_array(X)
+            if space.shift is not None:
+                X = X - sp.csr_array(np.ones((X.shape[0], 1))) @ space.shift
             indptr, indices, data = X.indptr.astype(np.uint64), X.indices, X.data
         else:
             X = read_only(X)

@@ -124,6 +124,10 @@ class TrainingSet:
             lift_rare=lift_rare,
         )
 
+    @property
+    def is_lifted(self) -> bool:
+        return not np.array_equal(self.class_weight, self.odds)
+
     def entry_of_rows(self) -> Indices:
         """The entry that each of the caller's rows belongs to; 0 for those of no weight."""
         entry = np.zeros(len(self.labels), np.intp)

@@ -4,10 +4,10 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -21,13 +21,14 @@ from rampsvm.selection.splitting import N_FOLDS, deal_folds
 from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.copies import units_of
 from rampsvm.tables.examples import Examples
+from rampsvm.tables.fitting import TimedFit, fit_best, fit_sample, most_rows
 from rampsvm.tables.metrics import Evaluator, Score, confusion, decide
-from rampsvm.tables.search import Procedure, TimedFit, Tuning, without
+from rampsvm.tables.sampling import NEARLY_ALL, sample
+from rampsvm.tables.search import Procedure, Tuning
 
 _ROWS_AT_A_TIME = 1000  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
-_AS_GOOD = 0.9  # a fit to this share of a sample is not worth doing again
 _MOST_PAIRS = 2500  # of classes, over all the folds
 
 
@@ -95,7 +96,7 @@ def _run_trial(
 ) -> Trial:
     n_classes = procedure.n_classes
     tuning = procedure.tune(examples, clock.share(0.35))
-    tuning, fit = procedure.fit_best(examples, tuning, clock.share(0.6))
+    tuning, fit = fit_best(procedure, examples, tuning, clock.share(0.6))
     start = time.monotonic()
     scored, chosen = _predict_in_time(fit, held_out, n_classes, clock.share(0.5))
     held_out, seconds = held_out[scored], fit.seconds + time.monotonic() - start
@@ -105,12 +106,12 @@ def _run_trial(
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
         if settings is not None and settings not in predicted and clock.seconds_left > seconds:
-            rival = procedure.fit(examples, settings, tuning.warps, clock, fit.rows)
+            rival = fit_sample(procedure, examples, settings, tuning.warps, clock, fit.rows, fit)
             if rival.finished:
                 predicted[settings] = rival.probabilities(held_out.X, n_classes)
     probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}
     if clock.seconds_left and (
-        logistic := _logistic_regression(procedure.sample(examples, fit.rows), clock)
+        logistic := _logistic_regression(sample(examples, fit.rows, procedure.seed), clock)
     ):
         probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
     totals = np.bincount(examples.labels, examples.weights * (examples.emphasis > 0), n_classes)
@@ -205,21 +206,19 @@ class Run:
         """With a certificate that says how many of the rows it is about."""
         fitted = self.fit.model.fitted_
         certificate = replace(fitted.certificate, sampled_share=self.fit.rows / self.n_rows)
-        return clone(self.fit.model).with_model(replace(fitted, certificate=certificate))
+        return copy(self.fit.model).with_model(replace(fitted, certificate=certificate))
 
     def caveats(self) -> list[str]:
         notes = []
         if self.tuning.cut_short:
             notes.append("Time ran out in the tuning, so better settings may exist.")
-        sample = f"{self.fit.rows:,} of the {self.n_rows:,} rows; the certificate is about those"
-        if (
-            self.fit.rows < _AS_GOOD * self.affordable_rows
-            or self.n_rows == self.affordable_rows > self.fit.rows
-        ):
-            notes.append(f"Time allowed training on {sample}.")
+        rows = f"{self.fit.rows:,} of the {self.n_rows:,} rows; the certificate is about those"
+        is_capped = self.n_rows > self.affordable_rows <= self.fit.rows / NEARLY_ALL
+        if self.fit.rows < self.n_rows and not is_capped:
+            notes.append(f"Time allowed training on {rows}.")
         elif self.fit.rows < self.n_rows:
             notes.append(
-                f"To keep the fit quick, it was trained on {sample}. A higher --effort (effort= in "
+                f"To keep the fit quick, it was trained on {rows}. A higher --effort (effort= in "
                 "Python) trains on that many times more."
             )
         others = [t.fit for t in self.trials if t.fit is not self.fit]
@@ -240,21 +239,15 @@ def learn(
     examples: Examples,
     test: Examples | None,
     clock: Clock,
-    announce: Callable[[str], None],
+    announce: Callable[[int, str], None],
 ) -> Run:
     """Tune and fit on all of `examples`, and try the same on `test`, or else on held-out folds."""
-    n_rows = int(np.count_nonzero(examples.emphasis))
+    n_rows = examples.n_trainable
     if test is not None:
-        announce("tuning and fitting")
+        announce(3, "tuning and fitting")
         trial = _run_trial(procedure, examples, test, units_of(test), clock)
-        return Run(
-            trial.tuning,
-            trial.fit,
-            [trial],
-            "test rows",
-            n_rows,
-            procedure.affordable_rows(examples, trial.tuning),
-        )
+        most = most_rows(procedure, examples, trial.tuning)
+        return Run(trial.tuning, trial.fit, [trial], "test rows", n_rows, most)
 
     units = units_of(examples)
     folds = _splits(examples, units, procedure)
@@ -264,27 +257,27 @@ def learn(
         # Better fewer folds than one done less fully than the first.
         if seconds > scoring.seconds_left:
             break
-        announce(f"scoring, fold {number} of {len(folds)}")
+        announce(2, f"scoring, fold {number} of {len(folds)}")
         start = time.monotonic()
-        others = without(examples, fold)
+        others = examples.without(fold)
         trials.append(_run_trial(procedure, others, examples[fold], units[fold], scoring))
         seconds = time.monotonic() - start
 
-    announce("tuning and fitting on all rows")
+    announce(3, "tuning and fitting on all rows")
     scheme = "rows held out from tuning and training"
     share = sum(len(trial.held_out) for trial in trials) / len(examples)
     first = trials[0] if trials else None
     if first:
-        most = procedure.affordable_rows(examples, first.tuning)
-        is_as_good = most < n_rows and first.fit.rows >= _AS_GOOD * most
+        most = most_rows(procedure, examples, first.tuning)
+        is_as_good = most < n_rows and first.fit.rows >= NEARLY_ALL * most
         if is_as_good or clock.seconds_left < first.fit.seconds:
             return Run(first.tuning, first.fit, trials, scheme, n_rows, most, share)
     if first and (first.tuning.rows >= 0.95 * procedure.tuning_rows or first.tuning.cut_short):
         tuning = first.tuning  # another sample, or another short search, would be no better
     else:
         tuning = procedure.tune(examples, clock.share(0.5))
-    tuning, fit = procedure.fit_best(examples, tuning, clock)
+    tuning, fit = fit_best(procedure, examples, tuning, clock, first.fit if first else None)
     if first and first.fit.finished and not (fit.finished and fit.rows > first.fit.rows):
         tuning, fit = first.tuning, first.fit
-    most = procedure.affordable_rows(examples, tuning)
+    most = most_rows(procedure, examples, tuning)
     return Run(tuning, fit, trials, scheme, n_rows, most, share)

@@ -40,8 +40,8 @@ from rampsvm.tables.search import Procedure
 from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.subjects import rows_of_known_subjects
 from rampsvm.tables.suspects import list_suspects
-from rampsvm.theory.certificate import Certificate
 from rampsvm.tables.warps import NORMS
+from rampsvm.theory.certificate import Certificate
 from rampsvm.warping.warp import Warp
 
 _Name = str | int
@@ -189,8 +189,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         such lists. `top` lists that many of the likeliest suspects, flagged or not.
         """
         clock = Clock.starting_now(self._checked().max_time)
-        with stages(self.verbose) as announce:
-            announce("reading the columns")
+        with stages(self.verbose, 5) as announce:
+            announce(1, "reading the columns")
             data = self._prepare(X, y, sample_weight, groups, review)
             notes = data.notes
             costs = cost_matrix(self.costs, data.classes) if self.costs else None
@@ -203,14 +203,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             run = learn(self._procedure(data, costs, clock), data.examples, tested, share, announce)
             notes += run.caveats()
             assessment = run.assess(self._metric, costs)
-            announce("looking for wrong labels")
+            announce(4, "looking for wrong labels")
             suspects = self._suspects(data, leaks, clock.share(0.85), top) if self.audit else None
-            announce("weighing the columns")
+            announce(5, "weighing the columns")
             insight = Insight.of(data, run.tuning, run.trials, columns, clock)
 
         self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
         self.model_, self.costs_, self.assessment_ = run.model, costs, assessment
-        self.warp_ = run.fit.warp
+        self.warp_ = run.fit.warps.mean
         self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
         if not self.certificate_.is_kkt:
             warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
@@ -226,8 +226,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     ) -> tuple[pd.DataFrame, Prepared]:
         """What `fit` would give as `suspects_`, without a model; and how the table was read."""
         clock = Clock.starting_now(self._checked().max_time)
-        with stages(self.verbose) as announce:
-            announce("looking for wrong labels")
+        with stages(self.verbose, 1) as announce:
+            announce(1, "looking for wrong labels")
             data = self._prepare(X, y, None, None, review)
             leaks = _giveaways(data)
             return self._suspects(data, leaks, clock, top), data
@@ -351,7 +351,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             metric=self._metric if self.costs else self.metric,
             costs=costs,
             n_classes=len(data.classes),
-            n_rows=len(data.examples),
             effort=self.effort,
             seed=self.random_state,
             options=options,

@@ -66,6 +66,22 @@ class Examples:
         parts = {name: None if part is None else part[rows] for name, part in vars(self).items()}
         return replace(self, **parts)  # type: ignore[arg-type]
 
+    @property
+    def n_trainable(self) -> int:
+        return int(np.count_nonzero(self.emphasis))
+
+    @property
+    def can_be_split(self) -> bool:
+        rows = self.emphasis > 0
+        enough_groups = self.groups is None or np.ptp(self.groups[rows]) > 0
+        return bool(enough_groups and (np.bincount(self.labels[rows]) >= 3).sum() >= 2)
+
+    def without(self, rows: Indices | Mask) -> "Examples":
+        """These rows stay, but are not trained on."""
+        emphasis = self.emphasis.copy()
+        emphasis[rows] = 0.0
+        return replace(self, emphasis=emphasis)
+
     def trainable(self) -> "Examples":
         return self if self.emphasis.all() else self[self.emphasis > 0]
 

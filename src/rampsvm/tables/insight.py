@@ -13,7 +13,8 @@ from rampsvm.tables.assessment import Trial
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import Evaluator
 from rampsvm.tables.preparation import Prepared
-from rampsvm.tables.search import Tuning, sample_by_class
+from rampsvm.tables.sampling import sample_by_class
+from rampsvm.tables.search import Tuning
 
 _SHUFFLED_ROWS = 1500
 
@@ -66,7 +67,7 @@ class Insight:
 
 def _margins(trial: Trial, rows: Examples) -> Floats:
     model = trial.fit.model
-    scores = model.fitted_.scores(trial.fit.features(rows.X), model.n_jobs)
+    scores = model.fitted_.scores(trial.fit.warps.features(rows.X), model.n_jobs)
     margins = np.full(len(rows), np.inf)
     for part, score in zip(model.parts_, scores.T, strict=True):
         for code, signed in ((part.positive, score), (part.negative, -score)):

@@ -15,10 +15,10 @@ def shows_bars(verbose: bool) -> bool:
 
 
 @contextmanager
-def stages(verbose: bool) -> Iterator[Callable[[str], None]]:
-    """Gives a function that names the stage. A terminal shows one live line; a log, a few."""
+def stages(verbose: bool, count: int) -> Iterator[Callable[[int, str], None]]:
+    """Gives a function that numbers and names the stage. A terminal shows it live."""
     if not verbose:
-        yield lambda _: None
+        yield lambda *_: None
         return
     live, done = shows_bars(verbose), Event()
     # In a log the bar only keeps the time and the name: it never draws itself.
@@ -35,7 +35,7 @@ def stages(verbose: bool) -> Iterator[Callable[[str], None]]:
     with line:
         heart.start()
         try:
-            yield lambda name: line.set_description_str(name, refresh=False)
+            yield lambda k, name: line.set_description_str(f"{k}/{count} {name}", refresh=False)
         finally:
             done.set()
             heart.join()

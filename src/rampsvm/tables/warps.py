@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Indices, Mask
+from rampsvm.runtime.arrays import Indices, Mask, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers, single_threaded_blas
 from rampsvm.selection.copies import observation_of_rows
@@ -16,7 +16,7 @@ from rampsvm.warping.learning import at_unit_distance, learn_warp
 from rampsvm.warping.warp import Warp
 
 NORMS = {"blend": "euclidean", "laplacian": "cityblock"}  # of the kernels that get a warp
-MOST_FEATURES = 4000  # the blocks that a warp is learnt on are dense
+_MOST_FEATURES = 4000  # the blocks that a warp is learnt on are dense
 _FOLDS = 3
 _ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 2500, 100  # held out, over all the folds
 _ROWS_FOR_KNOTS = 20_000
@@ -27,47 +27,16 @@ _NEGLIGIBLE = 0.02  # a feature's whole length, where rows are 1 apart
 class Warps:
     """`mean` is the mean of those `by_fold`, each of which never saw its `held_out` rows."""
 
-    mean: Warp
-    by_fold: tuple[Warp, ...]
-    held_out: tuple[Indices, ...]  # by position in the table
+    mean: Warp | None = None  # None leaves the features as they are
+    by_fold: tuple[Warp, ...] = ()
+    held_out: tuple[Indices, ...] = ()  # by position in the table
 
-    @classmethod
-    def learnt(
-        cls,
-        examples: Examples,
-        kernel: str,
-        *,
-        can_be_split: bool,
-        seed: int,
-        clock: Clock,
-        n_threads: int,
-    ) -> "Warps":
-        X, labels, weights = examples.X, examples.labels, examples.emphasis
-        training = TrainingSet.from_labels(X, labels, weights)
-        # Copies would pass for proof that the labels hold no noise.
-        firsts = np.diff(observation_of_rows(training)[training.members], prepend=-1) != 0
-        rows = np.random.default_rng(seed).permutation(training.members[firsts])
-        sample = X[rows[:_ROWS_FOR_KNOTS]]
-        even = at_unit_distance(Warp.even(sample), sample, NORMS[kernel])
-        if not can_be_split:
-            return cls(even, (), ())
-        tests = _tests(training, examples.groups, seed)
+    def features(self, X: Matrix) -> Matrix:
+        return X if self.mean is None else self.mean(X)
 
-        def learn(test: Indices, workers: Workers) -> Warp:
-            own = rows[~np.isin(rows, test)]
-            warp = learn_warp(even, X[own], labels[own], weights[own], clock, workers)
-            return at_unit_distance(warp, sample, NORMS[kernel])
-
-        with single_threaded_blas(), Workers(n_threads, clock.cancelled) as workers:
-            by_fold = [learn(test, workers) for test in tests]
-        mean = even.with_lengths(np.mean([warp.lengths for warp in by_fold], axis=0))
-        lengths = np.add.reduceat(mean.lengths, mean.starts[:-1])
-        used = np.flatnonzero(lengths >= min(_NEGLIGIBLE, lengths.max()))
-        held_out = tuple(examples.positions[test] for test in tests)
-        return cls(mean.only(used), tuple(warp.only(used) for warp in by_fold), held_out)
-
-    def is_held_out(self, examples: Examples) -> Mask:
-        return np.isin(examples.positions, np.concatenate([[], *self.held_out]))
+    def scarce_rows(self, examples: Examples) -> Mask | None:
+        """Where few rows were held out, those: a sample needs them to be tested on."""
+        return np.isin(examples.positions, self.held_out[0]) if len(self.held_out) == 1 else None
 
     def folds(self, examples: Examples) -> list[Fold]:
         """Of any rows of the same table, each fold with its own features."""
@@ -80,10 +49,54 @@ class Warps:
         return folds
 
 
-def _tests(training: TrainingSet, groups: Indices | None, seed: int) -> list[Indices]:
+NO_WARPS = Warps()
+
+
+def gets_a_warp(kernel: str, examples: Examples) -> bool:
+    return kernel in NORMS and examples.X.shape[1] <= _MOST_FEATURES
+
+
+def learn_warps(
+    examples: Examples, kernel: str, *, every_class: bool, seed: int, clock: Clock, n_threads: int
+) -> Warps:
+    """`every_class` is as in `deal_folds`."""
+    X, labels, weights = examples.X, examples.labels, examples.emphasis
+    training = TrainingSet.from_labels(X, labels, weights)
+    # Copies would pass for proof that the labels hold no noise.
+    firsts = np.diff(observation_of_rows(training)[training.members], prepend=-1) != 0
+    rows = np.random.default_rng(seed).permutation(training.members[firsts])
+    sample = X[rows[:_ROWS_FOR_KNOTS]]
+    even = at_unit_distance(Warp.even(sample), sample, NORMS[kernel])
+    if not examples.can_be_split:
+        return Warps(even)
+    tests = _tests(training, examples.groups, every_class, seed)
+
+    def learn(test: Indices, workers: Workers) -> Warp:
+        own = rows[~np.isin(rows, test)]
+        warp = learn_warp(even, X[own], labels[own], weights[own], clock, workers)
+        return at_unit_distance(warp, sample, NORMS[kernel])
+
+    with single_threaded_blas(), Workers(n_threads, clock.cancelled) as workers:
+        by_fold = [learn(test, workers) for test in tests]
+    mean = even.with_lengths(np.mean([warp.lengths for warp in by_fold], axis=0))
+    lengths = np.add.reduceat(mean.lengths, mean.starts[:-1])
+    used = np.flatnonzero(lengths >= min(_NEGLIGIBLE, lengths.max()))
+    held_out = tuple(examples.positions[test] for test in tests)
+    return Warps(mean.only(used), tuple(warp.only(used) for warp in by_fold), held_out)
+
+
+def _tests(
+    training: TrainingSet, groups: Indices | None, every_class: bool, seed: int
+) -> list[Indices]:
     """All three folds of a small table, and of a large one a single, small fold."""
     sizes = np.bincount(training.labels[training.members])
     rarest = min(_ENOUGH_OF_A_CLASS / sizes[sizes > 0].min(), 4 * _ENOUGH_ROWS / sizes.sum())
     share = max(_ENOUGH_ROWS / sizes.sum(), rarest)
-    folds = deal_folds(training, max(_FOLDS, int(1 / share)), groups=groups, random_state=seed)
+    folds = deal_folds(
+        training,
+        max(_FOLDS, int(1 / share)),
+        groups=groups,
+        random_state=seed,
+        every_class=every_class,
+    )
     return [fold.test for fold in folds[: math.ceil(share * _FOLDS)]]

@@ -1,6 +1,6 @@
 """What kernel ridge regression on one block of rows says about the segments of a warp."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,31 +16,30 @@ from rampsvm.warping.warp import Warp
 _SAME_POINT = 1e-2  # a distance so short is mostly float32's rounding
 
 
-@dataclass(frozen=True)
-class Block:
-    X: Matrix
+class Block(NamedTuple):
+    """Some rows, dense."""
+
+    Z: Reals  # warped
+    places: Floats  # each value as the number of the knot below it, plus its way to the next
     targets: Reals  # by row and direction among the classes
     weights: Floats
 
-    def features(self, warp: Warp) -> Reals:
-        Z = warp(self.X)
-        return np.asarray(Z.toarray() if is_sparse(Z) else Z, np.float32)
-
-    def places(self, warp: Warp) -> Floats:
-        """Each value as the number of the knot below it, plus its share of the way to the next."""
-        X = self.X.toarray() if is_sparse(self.X) else self.X
-        return np.asarray(numbered(warp)(X))
+    @classmethod
+    def of(cls, X: Matrix, warp: Warp, targets: Reals, weights: Floats) -> "Block":
+        places = _places(X.toarray() if is_sparse(X) else X, warp)
+        knots = places.astype(np.intp)
+        Z = warp.values[knots] + (places - knots) * warp.lengths[knots]
+        return cls(Z.astype(np.float32), places, targets, weights)
 
 
-def numbered(warp: Warp) -> Warp:
-    return replace(warp, values=np.arange(len(warp.knots), dtype=np.float64))
+def _places(X: Floats, warp: Warp) -> Floats:
+    return np.asarray(replace(warp, values=np.arange(len(warp.knots), dtype=np.float64))(X))
 
 
 def squared_slopes(block: Block, warp: Warp, ridge: float) -> Floats:
     """The fit's squared slope along each feature, summed over the rows near each knot; and, in
     the second line, the number of those rows. The kernel is exp(-|x - z|₂)."""
-    Z = block.features(warp)
-    Z -= Z.mean(axis=0)
+    Z = block.Z - block.Z.mean(axis=0)
     lengths = np.einsum("ij,ij->i", Z, Z)
     distances = Z @ (-2 * Z.T) + lengths + lengths[:, None]
     np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
@@ -49,8 +48,10 @@ def squared_slopes(block: Block, warp: Warp, ridge: float) -> Floats:
     pulls = K / distances
     K[np.diag_indices(len(K))] += ridge / block.weights
     beta = cho_solve(cho_factor(K.T, overwrite_a=True, check_finite=False), block.targets)
-    squares = sum((pulls @ (b[:, None] * Z) - (pulls @ b)[:, None] * Z) ** 2 for b in beta.T)
-    return _tally(block.places(warp), squares, len(warp.knots))
+    squares = np.zeros_like(Z)
+    for b in beta.T:
+        squares += (pulls @ (b[:, None] * Z) - (pulls @ b)[:, None] * Z) ** 2
+    return _tally(block.places, squares, len(warp.knots))
 
 
 @compiled
@@ -85,7 +86,7 @@ class LikelihoodTerms(NamedTuple):
 
 def likelihood_terms(block: Block, warp: Warp, ridge: float) -> LikelihoodTerms:
     """Of the kernel exp(-|x - z|₁), plus a constant. Its distance is a sum over the segments."""
-    Z, rows = block.features(warp), np.arange(len(block.weights))
+    Z, rows = block.Z, np.arange(len(block.weights))
     panels = FormulaGram(Kernel("laplacian"), Z, rows).targets(rows, np.float32)
     K = panels.values(rows, Workers())[:, : len(rows)]
     covariance = K + np.float32(1)
@@ -95,11 +96,9 @@ def likelihood_terms(block: Block, warp: Warp, ridge: float) -> LikelihoodTerms:
     inverse = np.ascontiguousarray(upper + upper.T)
     inverse[rows, rows] /= 2
     beta = inverse @ block.targets
-    at_zero = numbered(warp)(np.zeros((1, block.X.shape[1])))[0]
+    at_zero = _places(np.zeros((1, warp.kept[-1] + 1)), warp)[0]
     pairs = (beta @ beta.T) * K, inverse * K
-    sums = _across_knots(
-        np.ascontiguousarray(Z.T), block.places(warp), at_zero, *pairs, len(warp.knots)
-    )
+    sums = _across_knots(np.ascontiguousarray(Z.T), block.places, at_zero, *pairs, len(warp.knots))
     return LikelihoodTerms(
         fit=-sums[0].cumsum(),
         complexity=-sums[1].cumsum(),
@@ -133,6 +132,6 @@ def _across_knots(
                 a += side * first[i, j]
                 b += side * second[i, j]
             for line, amount in enumerate((a, b)):
-                _share_out(steps[line], places[i, k], amount)
-                _share_out(steps[line], at_zero[k], -amount)
+                _share_out(steps[line], places[i, k], float(amount))
+                _share_out(steps[line], at_zero[k], -float(amount))
     return steps[:, :n_knots]

@@ -3,7 +3,7 @@
 The first rounds follow the slopes of a fit, as do the recursive feature machines of Radhakrishnan,
 Beaglehole, Pandit and Belkin (2024). They find features that matter only together. The later
 rounds are MacKay's (1994) updates for automatic relevance determination, which tell a true effect
-from chance and find sharp thresholds. Both work on random blocks of rows.
+from chance and find sharp thresholds. Both work on blocks of neighbouring rows.
 """
 
 from collections.abc import Callable
@@ -13,16 +13,17 @@ from typing import TypeVar
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from rampsvm.runtime.arrays import Floats, Indices, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
 from rampsvm.warping.evidence import Block, LikelihoodTerms, likelihood_terms, squared_slopes
 from rampsvm.warping.warp import N_SEGMENTS, Warp
 
-_SLOPE_ROUNDS, _SLOPE_BLOCK, _SLOPE_POWER = 2, 1000, 0.25
-_LIKELIHOOD_ROUNDS, _LIKELIHOOD_BLOCK, _LIKELIHOOD_POWER = 3, 500, 0.5
-_MOST_ROWS = 8000  # in one round
-_FIRST_RIDGE, _RIDGES = 0.5, (0.02, 30.0)
+_SLOPE_ROUNDS, _SLOPE_POWER = 3, 0.25
+# More rows bear more rounds before they overfit: so many up to so many rows, and for each doubling.
+_LIKELIHOOD_ROUNDS, _FEW_ROWS, _ROUNDS_PER_DOUBLING, _LIKELIHOOD_POWER = 4, 2000, 2, 0.5
+_BLOCK, _MOST_BLOCKS, _MOST_ROWS = 400, 30, 100_000  # rows; blocks in a round; rows to find them in
+_FIRST_RIDGE, _RIDGES = 0.3, (0.02, 30.0)
 _STEPS = (0.25, 4.0)  # the least and the greatest factor in a round
 # What a feature or a segment must outweigh to move: degrees of freedom, and rows.
 _PRIOR_FREEDOM, _PRIOR_ROWS = 2.0, 5.0
@@ -50,23 +51,41 @@ def learn_warp(
     targets = _targets(labels, weights, rng)
     weights = np.clip(weights / weights.mean(), *_WEIGHTS)
 
-    def on_blocks(work: Callable[[Block], Result], size: int) -> list[Result]:
+    def on_blocks(work: Callable[[Block], Result]) -> list[Result]:
         rows = rng.permutation(len(labels))[:_MOST_ROWS]
-        pieces = np.array_split(rows, max(round(len(rows) / size), 1))
-        return workers.map(lambda some: work(Block(X[some], targets[some], weights[some])), pieces)
+        n_blocks = max(round(len(rows) / _BLOCK), 1)
+        wanted = rng.permutation(n_blocks) < _MOST_BLOCKS
+        pieces = [rows[cell] for cell in _cells(warp(X[rows]), np.arange(len(rows)), wanted, rng)]
+        return workers.map(
+            lambda some: work(Block.of(X[some], warp, targets[some], weights[some])), pieces
+        )
 
     for _ in range(_SLOPE_ROUNDS):
         if not clock.out_of_time():
             warp = at_unit_distance(warp, X, "euclidean")
             work = partial(squared_slopes, warp=warp, ridge=_FIRST_RIDGE)
-            warp = _follow_slopes(warp, *np.sum(on_blocks(work, _SLOPE_BLOCK), axis=0))
+            warp = _follow_slopes(warp, *np.sum(on_blocks(work), axis=0))
     warp, ridge = at_unit_distance(warp, X, "cityblock"), _FIRST_RIDGE
-    for _ in range(_LIKELIHOOD_ROUNDS):
+    doublings = np.log2(np.clip(len(labels), _FEW_ROWS, _MOST_ROWS) / _FEW_ROWS)
+    for _ in range(_LIKELIHOOD_ROUNDS + int(_ROUNDS_PER_DOUBLING * doublings)):
         if not clock.out_of_time():
-            blocks = on_blocks(partial(likelihood_terms, warp=warp, ridge=ridge), _LIKELIHOOD_BLOCK)
+            blocks = on_blocks(partial(likelihood_terms, warp=warp, ridge=ridge))
             terms = LikelihoodTerms._make(map(sum, zip(*blocks, strict=True)))
             warp, ridge = _raise_likelihood(warp, ridge, terms)
     return warp
+
+
+def _cells(Z: Matrix, rows: Indices, wanted: Mask, rng: np.random.Generator) -> list[Indices]:
+    """The `wanted` leaves of a random projection tree (Dasgupta and Freund, 2008).
+
+    Within one, rows are as near each other as in the whole table.
+    """
+    if len(wanted) == 1 or not wanted.any():
+        return [rows] * int(wanted.any())
+    own, mix, half = Z[rows], rng.normal(size=len(rows)), len(wanted) // 2
+    along = own @ (own.T @ (mix - mix.mean()))
+    low, high = np.split(rows[np.argsort(along, kind="stable")], [len(rows) * half // len(wanted)])
+    return _cells(Z, low, wanted[:half], rng) + _cells(Z, high, wanted[half:], rng)
 
 
 def _targets(labels: Indices, weights: Floats, rng: np.random.Generator) -> Floats:

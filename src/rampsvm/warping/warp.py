@@ -11,7 +11,7 @@ from rampsvm.runtime.arrays import Floats, Indices, Matrix, Reals, is_sparse
 from rampsvm.runtime.jit import compiled
 
 N_SEGMENTS = 32
-_TWO_VALUED_LENGTH = 1.5  # about the distance between two draws of a standardised number
+_TWO_VALUED_LENGTH = 1.0  # about the distance between two draws of a standardised number
 _LEAST_SPREAD = 1 / 8  # of a feature's range, so that a rare value does not outweigh all else
 
 
@@ -84,7 +84,7 @@ def _even(ordered: Floats) -> tuple[Floats, Floats]:
     """Half the knots follow the rows, and half the distinct values, of which a few may be rare."""
     knots = ordered[np.diff(ordered, prepend=-np.inf) > 0]
     if len(knots) <= 2:
-        return knots, np.arange(len(knots)) * _TWO_VALUED_LENGTH
+        return knots, np.arange(len(knots), dtype=np.float64) * _TWO_VALUED_LENGTH
     if len(knots) > N_SEGMENTS:
         steps = np.linspace(0, 1, N_SEGMENTS // 2 + 1)
         picks = (
@@ -104,9 +104,11 @@ def _map(x: float, low: int, high: int, knots: Floats, values: Floats) -> float:
         return float(values[low])
     if x >= knots[high]:
         return float(values[high])
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if knots[middle] <= x else (low, middle)
+    count = high - low
+    while count > 1:  # a binary search without a branch to mispredict
+        half = count // 2
+        low, count = low + half * (knots[np.uintp(low + half)] <= x), count - half
+    high = low + 1
     share = (x - knots[low]) / (knots[high] - knots[low])
     return float(values[low] + share * (values[high] - values[low]))
 

@@ -31,6 +31,9 @@ _VIOLATORS, _VIOLATORS_PER_ROOT_OF_ROWS = (64, 512), 2.5
 _VIOLATORS_CACHED, _STORED_PER_VIOLATOR = (48, 192), 12
 _REDUCTION = 0.1  # of the KKT gap, that a block is solved to
 _MANY_STEPS_PER_ROW = 3  # mean that the free rows interact strongly, and are best solved together
+# A diagonal can leave far more rows free than a working set holds. Near rows interact the most, so
+# the set is then a worst violator's neighbours, as in a multiplicative Schwarz method.
+_MANY_FREE, _NEIGHBOURS = 4000, 800
 
 # Shrinking starts bold, and grows timid each time that a row it set aside was needed.
 _FIRST_SHRINK_INSET, _SHRINK_INSET_STEP = 0.25, 0.5
@@ -65,6 +68,10 @@ class DecompositionSolver(KernelSolver):
         self._everyone: Targets | None = None
         self._misled = 0  # checks in a row at which float32 had drifted past the tolerance
         self._seconds = self._values = 0.0  # spent on kernel values, and how many they gave
+        # A diagonal makes most rows support vectors, and each one's values are needed many times.
+        all_fit = problem.diagonal is not None and 8 * len(problem.sign) ** 2 < memory
+        self._works_locally = problem.diagonal is not None and gram.is_bounded and gram.definite
+        self._caches = gram.cycles > WORTH_CACHING or all_fit
         self._most_free = _FIRST_FREE_CACHED if gram.cycles > WORTH_CACHING else _FIRST_FREE
 
     def start_from(self, alpha: Floats, intercept: float, coef: Floats | None = None) -> None:
@@ -147,7 +154,7 @@ class DecompositionSolver(KernelSolver):
         active, working = np.arange(len(beta)), np.empty(0, np.intp)
         targets, stall = self._all_targets(), StallDetector(self._float64_error(high - low))
         stop: Stop | None = None
-        while not stop:
+        for turn in count():
             n_violators = _n_violators(targets, len(active))
             working, n_free, top, bottom = choose_working_set(
                 neg_gradient, beta, low, high, working, n_violators, self._most_free
@@ -167,6 +174,11 @@ class DecompositionSolver(KernelSolver):
                     del targets  # before the next takes its memory
                     targets = self._targets(index)
 
+            if self._works_locally and np.count_nonzero((low < beta) & (beta < high)) > _MANY_FREE:
+                rising = np.where(beta < high, neg_gradient, -np.inf).argmax()
+                ends = np.array([rising, np.where(beta > low, neg_gradient, np.inf).argmin()])
+                nearness = self._sums(index[ends[[turn % 2]]], np.ones(1), targets)
+                working = np.union1d(np.argpartition(nearness, -_NEIGHBOURS)[-_NEIGHBOURS:], ends)
             block = np.sort(working)
             added = None if diagonal is None else diagonal[active[block]]
             K = KernelBlock.complete(targets.block(block, self._workers), added)
@@ -187,6 +199,8 @@ class DecompositionSolver(KernelSolver):
             elif self._dtype is np.float64 or self.clock.is_limited:
                 all_beta[active] = beta
                 stop = self._reason_to_stop(all_beta, kkt_gap)
+            if stop:
+                break
         all_beta[active] = beta
         return stop, len(active) == len(all_beta)
 
@@ -251,7 +265,7 @@ class DecompositionSolver(KernelSolver):
 
     def _targets(self, index: Indices) -> Targets:
         targets = self._gram.targets(index, self._dtype)
-        if isinstance(targets, Panels) and self._gram.cycles > WORTH_CACHING:
+        if isinstance(targets, Panels) and self._caches:
             return CachedPanels(targets, len(index), self._memory / 2)
         return targets
 

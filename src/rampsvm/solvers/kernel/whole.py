@@ -21,7 +21,7 @@ class WholeSolver(KernelSolver):
         return KernelBlock.complete(self._gram.whole(rows.index, self._workers), rows.diagonal)
 
     def set_costs(self, cost: Floats, diagonal: Floats | None = None) -> None:
-        if diagonal is not None:
+        if diagonal is not None and self._rows.diagonal is not None:
             self._hessian = KernelBlock.complete(
                 self._hessian.values, diagonal - self._rows.diagonal
             )

@@ -1,0 +1,147 @@
+"""Fitting and calibrating a table's SVM, on as many rows as time and effort allow."""
+
+import math
+import time
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from rampsvm.estimators.ramp_svc import RampSVC
+from rampsvm.models.fitted import FittedModel
+from rampsvm.models.fitting import fit_model
+from rampsvm.models.options import FitOptions
+from rampsvm.models.training import TrainingSet
+from rampsvm.runtime.arrays import Floats, Matrix
+from rampsvm.runtime.clock import Clock
+from rampsvm.selection.out_of_fold import calibrate
+from rampsvm.selection.splitting import N_FOLDS, deal_folds
+from rampsvm.tables.answers import probabilities_of
+from rampsvm.tables.examples import Examples
+from rampsvm.tables.sampling import FEWEST_OF_A_CLASS, affordable_rows, sample
+from rampsvm.tables.search import Procedure, Settings, Tuning
+from rampsvm.tables.warps import Warps
+
+_FIRST_ROWS = 1500  # of a fit against the clock
+_FEW_OUTLIERS = 0.01  # of the rows; dropping no more leaves a calibration as good as it was
+
+
+@dataclass(frozen=True)
+class TimedFit:
+    """A model, how many rows it was fitted to, and how long they took."""
+
+    model: RampSVC
+    settings: Settings
+    warps: Warps
+    rows: int
+    seconds: float
+    finished: bool
+
+    def probabilities(self, X: Matrix, n_classes: int) -> Floats:
+        return probabilities_of(self.model, self.warps.features(X), n_classes)
+
+
+def most_rows(procedure: Procedure, examples: Examples, tuning: Tuning) -> int:
+    """What a fit would take, given the time."""
+    if procedure.options["kernel"] == "linear" or procedure.options["n_components"]:
+        return examples.n_trainable
+    return affordable_rows(examples, tuning.support_share, procedure.effort)
+
+
+def fit_best(
+    procedure: Procedure,
+    examples: Examples,
+    tuning: Tuning,
+    clock: Clock,
+    earlier: TimedFit | None = None,
+) -> tuple[Tuning, TimedFit]:
+    """The chosen model, or the plain SVM if the ramp's best minimum gives up a whole class."""
+    fit = _fit_in_time(procedure, examples, tuning, clock, earlier)
+    gives_up = fit.model.fitted_.constant_parts
+    if gives_up and procedure.mu is None and procedure.job_clock.seconds_left > fit.seconds:
+        tuning = replace(tuning, chosen=tuning.hinge)
+        return tuning, _fit_in_time(procedure, examples, tuning, clock, None)
+    return tuning, fit
+
+
+def _fit_in_time(
+    procedure: Procedure, examples: Examples, tuning: Tuning, clock: Clock, earlier: TimedFit | None
+) -> TimedFit:
+    """A finished fit to a sample is far better than half a fit to all, so let samples grow.
+
+    Nothing matters more than having a model, so the first may use all the job's time.
+    """
+
+    def fit(size: int, clock: Clock) -> TimedFit:
+        return fit_sample(procedure, examples, tuning.chosen, tuning.warps, clock, size, earlier)
+
+    most = size = most_rows(procedure, examples, tuning)
+    if clock.is_limited:
+        size = min(max(_FIRST_ROWS, FEWEST_OF_A_CLASS * procedure.n_classes), most)
+    best = fit(size, procedure.job_clock)
+    while size < most and clock.seconds_left:
+        # Time grows at most as the square of the rows; a first fit may also have compiled.
+        growth = math.sqrt(0.8 * clock.seconds_left / max(best.seconds, 1e-3))
+        size = min(int(size * max(growth, 1.5)), most)
+        if not (larger := fit(size, clock)).finished:
+            break
+        best = larger
+        if clock.seconds_left < best.seconds:
+            break
+    return best
+
+
+def fit_sample(
+    procedure: Procedure,
+    examples: Examples,
+    settings: Settings,
+    warps: Warps,
+    clock: Clock,
+    size: int,
+    earlier: TimedFit | None = None,
+) -> TimedFit:
+    """On about `size` of the rows that have weight, perhaps from an `earlier` fit to like rows.
+
+    Unless they are sampled, rows of weight 0 stay, so that the model's are those of `examples`.
+    """
+    began = time.monotonic()
+    if size < examples.n_trainable:
+        examples = sample(examples, size, procedure.seed, warps.scarce_rows(examples))
+    chosen = {"C": settings.C, "gamma": settings.gamma or "scale", "mu": settings.mu}
+    given: dict[str, Any] = {**chosen, "random_state": procedure.seed, **procedure.options}
+    X, options = warps.features(examples.X), FitOptions(**given)
+    training = TrainingSet.from_labels(X, examples.labels, examples.emphasis, lift_rare=True)
+    engines = options.engines(training, Clock.starting_now(clock.max_time))
+    # Smoothed, a ramp's minimum is next to the hinge's, so that a descent from either will do.
+    start = earlier.model.fitted_ if earlier and earlier.finished and options.smoothing else None
+    if earlier and start:
+        same_kernel = earlier.warps is warps and earlier.settings.gamma == settings.gamma
+        start = start if same_kernel and start.shape == X.shape else None
+    model = fit_model(training, options, engines, earlier=start)
+
+    if earlier and start and earlier.settings.C == settings.C and _is_like(model, start, size):
+        model = replace(model, calibration=start.calibration)
+    else:
+        groups = examples.groups if examples.can_be_split else None
+        folds = warps.folds(examples) or deal_folds(
+            training, N_FOLDS, groups=groups, random_state=procedure.seed
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = calibrate(model, training, options, engines, folds)
+    if training.is_lifted:
+        factors = zip(training.classes.tolist(), training.class_weight.tolist(), strict=True)
+        given["class_weight"] = dict(factors)
+    svm = RampSVC(**given, probability=True).with_model(model)
+    finished = clock.seconds_left > 0 and model.certificate.status != "max_time"
+    return TimedFit(svm, settings, warps, size, time.monotonic() - began, finished)
+
+
+def _is_like(model: FittedModel, other: FittedModel, n_rows: int) -> bool:
+    """Whether they have the same classes and costs, and drop nearly the same rows."""
+    if not np.array_equal(model.classes, other.classes):
+        return False
+    ours, theirs = (np.concatenate([part.outliers for part in m.parts]) for m in (model, other))
+    same_costs = np.allclose(model.class_weight, other.class_weight, rtol=0.1)
+    return same_costs and len(np.setxor1d(ours, theirs)) <= _FEW_OUTLIERS * n_rows
