@@ -5,6 +5,7 @@ None of these tables was used to set a threshold. Run `python -m benchmarks.heur
 
 import math
 import warnings
+from contextlib import nullcontext
 from functools import cache
 from unittest import mock
 
@@ -90,24 +91,24 @@ HEURISTICS = {
 }
 
 
-def measure(cases):
-    results = []
-    for model, *data in cases:
-        X, y = encoded(*data)
-        seconds, _ = timed(lambda model=model, X=X, y=y: model.fit(X, y), seconds=0.2, most=7)
+def compare(switch, model, *data):
+    """The ratios of time and objective. Runs take turns, and the quickest counts."""
+    X, y = encoded(*data)
+    results = {False: [], True: []}
+    for is_off in (False, True) * 3:
+        with mock.patch.object(*switch) if is_off else nullcontext():
+            seconds, _ = timed(lambda: model.fit(X, y), seconds=0.05)
         tunes = isinstance(model, RampSVCCV)
-        results.append((seconds, 1 - model.best_score_ if tunes else model.certificate_.objective))
-    return np.array(results)
+        value = 1 - model.best_score_ if tunes else model.certificate_.objective
+        results[is_off].append((seconds, value))
+    return np.divide(min(results[True]), min(results[False]))
 
 
 def main():
     warnings.simplefilter("ignore")
     print_header("Switched off", "Fits", "Time", "Objective", "Worst objective")
     for name, (switch, cases) in HEURISTICS.items():
-        measure(cases[:1])
-        usual = measure(cases)
-        with mock.patch.object(*switch):
-            time, objective = (measure(cases) / usual).T
+        time, objective = np.array([compare(switch, *case) for case in cases]).T
         changes = (f"{ratio - 1:+.2%}" for ratio in (gmean(objective), objective.max()))
         print_row(name, len(cases), f"{gmean(time):.2f}x", *changes)
 

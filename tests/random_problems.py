@@ -79,9 +79,9 @@ def draw_points(rng, seed):
 def draw_case(seed):
     rng = np.random.default_rng(seed)
     X, y, story = draw_points(rng, seed)
-    kernels = ["rbf", "linear", "poly", "sigmoid", "precomputed"]
+    kernels = ["rbf", "laplacian", "blend", "linear", "poly", "sigmoid", "precomputed"]
     options = {
-        "kernel": str(rng.choice(kernels, p=[0.35, 0.35, 0.15, 0.07, 0.08])),
+        "kernel": str(rng.choice(kernels, p=[0.21, 0.07, 0.07, 0.35, 0.15, 0.07, 0.08])),
         "C": 10.0 ** rng.choice([0, rng.uniform(-2, 3), rng.uniform(-6, 8)]),
         "tol": rng.choice([1e-3, 1e-3, 1e-3, 1e-6]),
         "gamma": ["scale", "scale", "auto", 10.0 ** rng.uniform(-3, 2)][rng.integers(4)],
@@ -156,6 +156,11 @@ def gram(model, X, gamma):
         return X
     if model.kernel == "rbf":
         return np.exp(-gamma * np.array([((X - x) ** 2).sum(axis=1) for x in X]))
+    if model.kernel in ("laplacian", "blend"):
+        l1 = gamma * np.array([abs(X - x).sum(axis=1) for x in X])
+        l2 = gamma * np.sqrt([((X - x) ** 2).sum(axis=1) for x in X])
+        blend = (np.exp(-l1 / 3) + np.exp(-l2) + np.exp(-(l2**2))) / 3
+        return blend if model.kernel == "blend" else np.exp(-l1)
     inner = gamma * (X @ X.T) + model.coef0
     return np.tanh(inner) if model.kernel == "sigmoid" else inner**model.degree
 

@@ -88,7 +88,7 @@ def test_demo(run):
 def test_long_work_is_logged_unless_quiet(run, monkeypatch):
     monkeypatch.setattr("rampsvm.tables.stages._LOG_SECONDS", 0.002)
     log = run(*REFIT).err
-    assert "] scoring, fold" in log
+    assert "] 2/5 scoring, fold" in log
     assert "\r" not in log
     assert run(*REFIT, "--quiet").err == ""
 

@@ -64,7 +64,7 @@ def test_onnx_runs_each_kind_of_saved_model(kind, tmp_path):
     assert_onnx_agrees(load(tmp_path / "model"), rows_for(kind), tmp_path)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "blend", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize(
     ("n_classes", "options"),
     [
@@ -111,7 +111,7 @@ def test_onnx_keeps_its_digits_among_far_values(n_far, values, columns, tmp_path
     assert session.run(["label"], {"X": new[:0]})[0].shape == (0,)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "blend", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize("far_in_training", [False, True])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_onnx_follows_each_kernel_to_far_rows(kernel, far_in_training, tmp_path):
@@ -158,7 +158,7 @@ def assert_onnx_finds_the_levels(levels, texts):
     graph.output("marks", encoded(graph, SimpleNamespace(columns=[column])), float, len(levels))
     session = onnxruntime.InferenceSession(graph.serialised({}))
     (marks,) = session.run(None, {"x": np.array(texts, object)})
-    expected = column.encode(pd.Series(texts))[0]
+    expected = column.encode(pd.Series(texts))[0].toarray()
     assert expected.any(axis=0).all()
     assert [texts[row] for row in np.flatnonzero((marks != expected).any(axis=1))] == []
 
@@ -250,6 +250,12 @@ def test_libsvm_predicts_as_we_do(kernel, n_classes, store, tmp_path):
     save(model.fit(store(X * (X > 0)), 3 * y - 1), tmp_path / "saved")
     model = load(tmp_path / "saved")
     assert_array_equal(svm_predict(model, NEW_ROWS, tmp_path), model.predict(NEW_ROWS))
+
+
+def test_libsvm_refuses_a_tables_default_kernel_and_names_the_way_out(tmp_path):
+    model = TableClassifier(**BY_HAND).fit(*blobs(2))
+    with pytest.raises(ValueError, match=r"blend kernel .*rbf or linear --kernel"):
+        export_libsvm(model, tmp_path / "model")
 
 
 @needs_libsvm

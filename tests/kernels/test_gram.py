@@ -18,6 +18,8 @@ def features(storage, rng, n=203):
     if storage == "one-hot":
         return 3.0 * np.eye(40)[rng.integers(40, size=n)] - 0.5
     X = sp.random(n, 300, density=0.03, format="csr", random_state=rng)
+    if storage == "mostly ones":  # with pairs of equal rows
+        X = sp.hstack([X, rng.random((n, 5)) < 0.8], format="csr")[np.arange(n) // 2]
     if storage == "hashed":
         X = sp.csr_matrix((X.data, X.indices * 1_000_003, X.indptr), shape=(n, 2**30))
     return X
@@ -26,15 +28,21 @@ def features(storage, rng, n=203):
 def reference(kernel, X):
     if sp.issparse(X):
         X = sp.csr_matrix((X.data, np.unique(X.indices, return_inverse=True)[1], X.indptr))
+    if kernel.function == "blend":
+        X = X.toarray() if sp.issparse(X) else X
+        l1, l2 = (kernel.gamma * cdist(X, X, norm) for norm in ("cityblock", "euclidean"))
+        return (np.exp(-l1 / 3) + np.exp(-l2) + np.exp(-(l2**2))) / 3
     options = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
     return pairwise_kernels(X, metric=kernel.function, filter_params=True, **options)
 
 
-@pytest.mark.parametrize("storage", ["dense", "one-hot", "sparse", "hashed"])
+@pytest.mark.parametrize("storage", ["dense", "one-hot", "sparse", "mostly ones", "hashed"])
 @pytest.mark.parametrize(
     "kernel",
     [
         Kernel("rbf", 0.2),
+        Kernel("laplacian", 0.2),
+        Kernel("blend", 0.4),
         Kernel("poly", 0.2, 5, -0.5),
         Kernel("poly", 1, 0),
         Kernel("sigmoid", 0.3, 3, 0.4),

@@ -52,6 +52,16 @@ def test_a_ramp_fit_is_a_minimum_of_the_stated_objective(kernel, n):
     assert not certificate.margin_theorem_applies
 
 
+def test_working_sets_of_neighbours_reach_the_same_optimum(monkeypatch):
+    X, y, _ = noisy(3000)
+    model = RampSVC(kernel="blend", mu=np.inf, smoothing=1.0, C=8.0, tol=1e-5)
+    usual, steps = model.fit(X, y).decision_function(X), model.n_iter_
+    monkeypatch.setattr("rampsvm.solvers.kernel.decomposition._MANY_FREE", 900)
+    assert_allclose(model.fit(X, y).decision_function(X), usual, atol=1e-3)
+    assert model.certificate_.is_kkt
+    assert model.n_iter_ != steps
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_tuning_scores_the_smoothed_models(kernel):
     X, y, _ = noisy(300)

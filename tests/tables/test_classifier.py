@@ -82,10 +82,8 @@ def test_one_setting_by_hand_stays():
     assert (model.model_.C, model.model_.mu) == (0.7, 1.5)
 
 
-def test_a_large_table_gets_an_approximate_kernel(monkeypatch):
-    monkeypatch.setattr("rampsvm.tables.classifier._MOST_EXACT_ROWS", 200)
-    monkeypatch.setattr("rampsvm.tables.classifier.LANDMARKS", 20)
-    model = TableClassifier(target="churn", **BY_HAND).fit(customers(gap=8.0))
+def test_n_components_gives_an_approximate_kernel():
+    model = TableClassifier(target="churn", n_components=20, **BY_HAND).fit(customers(gap=8.0))
     assert model.certificate_.approximate
     assert model.score(customers(gap=8.0, seed=1)) > 0.98
 

@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from rampsvm import RampSVCCV, TableClassifier, save
 from rampsvm.cli import main
 from rampsvm.io.export import export_onnx
-from rampsvm.tables import search
+from rampsvm.tables import fitting
 from rampsvm.tables.metrics import Evaluator
 
 BY_HAND = {"target": "label", "C": 10.0, "gamma": 0.5, "mu": np.inf, "audit": False}
@@ -185,15 +185,16 @@ def test_a_class_that_a_review_empties_shifts_nothing(classes, tmp_path, capsys)
 
 def test_short_of_time_the_model_is_a_finished_fit_to_a_sample(monkeypatch):
     """The clock moves only when a model is fitted, by the square of its rows."""
-    now, fit = [0.0], search.Procedure._calibrated
+    now, fit = [0.0], fitting.fit_model
 
-    def slow_fit(self, examples, settings, clock):
-        now[0] += min((np.count_nonzero(examples.emphasis) / 100) ** 2, clock.seconds_left)
-        return fit(self, examples, settings, search.Clock())
+    def slow_fit(training, options, engines, **more):
+        now[0] += min((len(training.members) / 100) ** 2, engines.clock.seconds_left)
+        engines.clock = fitting.Clock()
+        return fit(training, options, engines, **more)
 
-    monkeypatch.setattr(search.time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(search, "_FIRST_ROWS", 100)
-    monkeypatch.setattr(search.Procedure, "_calibrated", slow_fit)
+    monkeypatch.setattr(fitting.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(fitting, "_FIRST_ROWS", 100)
+    monkeypatch.setattr(fitting, "fit_model", slow_fit)
     model = TableClassifier(max_time=100, **BY_HAND).fit(measured(3000))
     assert now[0] <= 100
     assert model.certificate_.is_kkt

@@ -65,7 +65,7 @@ def test_a_huge_polynomial_kernel_is_solved_or_blamed_on_scale(Model):
 
 
 @each_loss
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "blend", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize("gamma", ["scale", "auto"])
 @pytest.mark.filterwarnings("error")
 def test_overflow_is_blamed_on_scale(Model, kernel, gamma):
@@ -96,7 +96,7 @@ def test_an_offset_leaves_the_default_gamma(Model):
 
 
 @each_loss
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "blend", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize("probability", [False, True])
 @pytest.mark.parametrize(
     ("X", "y"),
@@ -365,7 +365,7 @@ def test_a_fit_cut_short_says_so_and_still_predicts(Model, kernel, limit, value)
 
 
 @each_loss
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "blend", "linear", "poly", "sigmoid"])
 def test_rows_too_large_to_score_are_refused(Model, kernel):
     model = Model(kernel=kernel).fit(IRIS[::3] - 3, SPECIES[::3])
     with pytest.raises(ValueError, match="scale"):

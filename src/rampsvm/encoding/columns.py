@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
 
 from rampsvm.encoding.cells import (
     Cells,
@@ -143,15 +145,9 @@ class TextColumn:
 
     def encode(self, cells: Cells) -> tuple[Matrix, Surprises]:
         codes, texts = distinct_texts(cells)
-        position = {word: index for index, word in enumerate(self.words)}
-        found = [sorted(position[w] for w in words_in(text) if w in position) for text in texts]
-        lengths = np.array([len(row) for row in found], np.intp)
-        indices = np.array([index for row in found for index in row], np.intp)
-        rows = np.repeat(np.arange(len(texts)), lengths)
-        weights = np.array(self.weights)[indices]
-        weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-        block = sp.csr_matrix((weights, (rows, indices)), shape=(len(texts), self.width))
-        unknown = int(((lengths == 0) & np.array([bool(text) for text in texts]))[codes].sum())
+        marks = CountVectorizer(analyzer=words_in, vocabulary=self.words).transform(texts)
+        block = normalize(marks @ sp.diags(self.weights)).sorted_indices()
+        unknown = int(((block.getnnz(axis=1) == 0) & (np.array(texts, object) != ""))[codes].sum())
         return block[codes], +Counter({("without a word seen in training", ""): unknown})
 
 
