@@ -92,7 +92,7 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         model, svm = self.model, self.model.model_
-        claims = ("status", "verdict", "objective", "gap", "residual", "is_kkt")
+        claims = ("status", "verdict", "objective", "gap", "residual", "is_kkt", "sampled_share")
         return {
             **summary.table_json(*self._table()),
             "notes": [*self.source.notes, *model.notes_],
@@ -102,6 +102,7 @@ class Result:
                 "C": svm.C,
                 "gamma": svm.gamma_ or None,
                 "mu": svm.mu,
+                "smoothing": svm.smoothing,
                 "support_vectors": len(svm.support_) if hasattr(svm, "support_") else None,
             },
             "certificate": {name: getattr(model.certificate_, name) for name in claims},

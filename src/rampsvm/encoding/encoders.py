@@ -118,13 +118,10 @@ class TableEncoding:
         return encoding
 
     @property
-    def has_text(self) -> bool:
-        return any(isinstance(column, TextColumn) for column in self.columns)
-
-    @property
     def are_sparse(self) -> bool:
         width = sum(column.width for column in self.columns)
-        return self.has_text or width > max(_ALWAYS_DENSE, _FEATURES_PER_COLUMN * len(self.columns))
+        has_text = any(isinstance(column, TextColumn) for column in self.columns)
+        return has_text or width > max(_ALWAYS_DENSE, _FEATURES_PER_COLUMN * len(self.columns))
 
     @property
     def spans(self) -> dict[str, slice]:

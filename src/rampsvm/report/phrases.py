@@ -73,7 +73,7 @@ def model_line(table_model: TableClassifier) -> str:
     parts = [
         f"{model.kernel.replace('rbf', 'RBF')} kernel"
         + " on learnt column weights" * (table_model.warp_ is not None),
-        loss_name(model.mu),
+        "smoothed " * bool(model.smoothing) + loss_name(model.mu),
         f"C {model.C:.3g}",
     ]
     if model.kernel != "linear":

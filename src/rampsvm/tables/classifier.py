@@ -89,7 +89,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     scaling : {"auto", "standard", "none"}, default="auto"
         "auto" standardises, compresses long tails and clips values far outside the training range.
     kernel : {"auto", "blend", "laplacian", "rbf", "linear", "poly", "sigmoid"}, default="auto"
-        "auto" is "blend"; or "rbf" if `gamma` is given, and otherwise "linear" for very wide data.
+        "auto" is "blend"; or "rbf" for text or a given `gamma`; or "linear" for very wide data.
         The first two kernels come with a learnt warp of each column.
     C, gamma, mu : float, default=None
         As in `RampSVC`, on the encoded columns. None tunes the setting; `mu=inf` is a plain SVM.
@@ -362,11 +362,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             return str(self.kernel)
         if self.gamma is not None:
             return "rbf"
-        X, encoding = data.examples.X, data.encoding
-        like_text = sp.issparse(X) and (isinstance(encoding, SparseEncoding) or encoding.has_text)
+        X, columns = data.examples.X, getattr(data.encoding, "columns", ())
+        n_texts = sum(column.kind == "text" for column in columns)
+        like_text = sp.issparse(X) and (n_texts or not columns)
+        if X.shape[1] > (_WIDE if like_text else max(_WIDE, X.shape[0])):
+            return "linear"
         return (
-            "linear" if X.shape[1] > (_WIDE if like_text else max(_WIDE, X.shape[0])) else "blend"
-        )
+            "rbf" if 2 * n_texts >= max(len(columns), 1) else "blend"
+        )  # words are weighted already
 
     def _suspects(
         self, data: Prepared, leaks: list[Giveaway], clock: Clock, top: int | None

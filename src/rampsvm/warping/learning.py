@@ -19,9 +19,9 @@ from rampsvm.runtime.threads import Workers
 from rampsvm.warping.evidence import Block, LikelihoodTerms, likelihood_terms, squared_slopes
 from rampsvm.warping.warp import N_SEGMENTS, Warp
 
-_SLOPE_ROUNDS, _SLOPE_POWER = 3, 0.25
-# More rows bear more rounds before they overfit: so many up to so many rows, and for each doubling.
-_LIKELIHOOD_ROUNDS, _FEW_ROWS, _ROUNDS_PER_DOUBLING, _LIKELIHOOD_POWER = 4, 2000, 2, 0.5
+# More rows bear more rounds before they overfit. These are at so many rows, and in between.
+_ROWS, _SLOPE_ROUNDS, _LIKELIHOOD_ROUNDS = (500, 2000, 100_000), (1, 3, 3), (4, 4, 15)
+_SLOPE_POWER, _LIKELIHOOD_POWER = 0.25, 0.5  # of a round's factors
 _BLOCK, _MOST_BLOCKS, _MOST_ROWS = 400, 30, 100_000  # rows; blocks in a round; rows to find them in
 _FIRST_RIDGE, _RIDGES = 0.3, (0.02, 30.0)
 _STEPS = (0.25, 4.0)  # the least and the greatest factor in a round
@@ -60,14 +60,16 @@ def learn_warp(
             lambda some: work(Block.of(X[some], warp, targets[some], weights[some])), pieces
         )
 
-    for _ in range(_SLOPE_ROUNDS):
+    def rounds(counts: tuple[int, ...]) -> range:
+        return range(int(np.interp(np.log(len(labels)), np.log(_ROWS), counts)))
+
+    for _ in rounds(_SLOPE_ROUNDS):
         if not clock.out_of_time():
             warp = at_unit_distance(warp, X, "euclidean")
             work = partial(squared_slopes, warp=warp, ridge=_FIRST_RIDGE)
             warp = _follow_slopes(warp, *np.sum(on_blocks(work), axis=0))
     warp, ridge = at_unit_distance(warp, X, "cityblock"), _FIRST_RIDGE
-    doublings = np.log2(np.clip(len(labels), _FEW_ROWS, _MOST_ROWS) / _FEW_ROWS)
-    for _ in range(_LIKELIHOOD_ROUNDS + int(_ROUNDS_PER_DOUBLING * doublings)):
+    for _ in rounds(_LIKELIHOOD_ROUNDS):
         if not clock.out_of_time():
             blocks = on_blocks(partial(likelihood_terms, warp=warp, ridge=ridge))
             terms = LikelihoodTerms._make(map(sum, zip(*blocks, strict=True)))
