@@ -65,7 +65,7 @@ def test_a_folds_warp_does_not_depend_on_the_labels_that_it_holds_out(monkeypatc
         examples = prepare(X, labels, options, weights=None, groups=None, marks=None).examples
         warps = learn_warps(
             examples, "blend", every_class=False, seed=0, clock=Clock(), n_threads=1
-        )
+        )[0]
         values.append([warp.lengths[: warp.starts[1]] for warp in warps.by_fold])
     assert_array_equal(values[0][0], values[1][0])
     assert not np.allclose(values[0][1], values[1][1])
@@ -108,6 +108,41 @@ def test_a_large_table_is_sampled_and_says_so_until_effort_buys_it_all(monkeypat
     exact = TableClassifier(effort=5, **options).fit(X, y)
     assert (exact.model_.shape_fit_[0], exact.certificate_.sampled_share) == (1000, 1)
     assert exact.notes_ == ()
+
+
+def test_a_sample_keeps_a_rare_class_and_its_frequency(monkeypatch):
+    monkeypatch.setattr(sampling, "_ALWAYS_AFFORDABLE", 2000)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    y = rng.random(len(X)) < expit(X[:, 0] - 6)
+    model = TableClassifier(effort=0.05, audit=False).fit(X, y)
+    assert model.certificate_.sampled_share < 0.2
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.35)
+
+
+def test_a_signal_spread_over_many_columns_is_not_lost():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2400)
+    X = rng.normal(size=(2400, 200)) + 0.2 * y[:, None]
+    default, rbf = (
+        TableClassifier(kernel=kernel, audit=False).fit(X[:400], y[:400], test=(X[400:], y[400:]))
+        for kernel in ("auto", "rbf")
+    )
+    assert default.assessment_.score.value > rbf.assessment_.score.value - 0.02
+
+
+def test_weights_that_fade_to_nothing_are_fitted_and_certified():
+    X, y = few_matter(400)
+    model = TableClassifier(audit=False, max_time=60).fit(X, y, np.exp(-np.arange(400) / 6))
+    assert model.certificate_.is_kkt
+    assert "with smoothing" in model.certificate_.verdict
+
+
+@pytest.mark.parametrize("kernel", ["auto", "rbf"])
+def test_classes_that_are_one_group_each_get_a_model(kernel):
+    X, y = few_matter(60)
+    model = TableClassifier(kernel=kernel, metric="f1", audit=False).fit(X, y, groups=y)
+    assert model.score(X, y) > 0.5
 
 
 def test_memory_follows_the_columns_and_not_their_levels():

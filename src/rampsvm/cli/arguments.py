@@ -159,7 +159,7 @@ def _add_model(parser: ArgumentParser) -> None:
         "--kernel",
         choices=kernels,
         default="auto",
-        help="auto: blend, or linear for very wide data",
+        help="auto: blend; rbf for text or with --gamma; linear for very wide data",
     )
     add("-C", "--C", type=_positive, help="the cost of a margin violation")
     add("--gamma", type=_positive, help="of the kernel, on the scaled columns")

@@ -29,6 +29,7 @@ class RampSVC(BaseSVC):
     smoothing : float, default=0.0
         Adds smoothing / C to the kernel matrix's diagonal, which rounds the hinge's corner as far
         as this violation. Scores then follow the classes' probabilities, with more support vectors.
+        A kept row is dropped only beyond a violation of mu + smoothing.
     effort : float, default=1.0
         How hard to search for the best minimum. 0 only descends from the hinge solution. At 1
         small problems are searched hard and large ones stay fast. Each unit above 1 buys at least

@@ -48,6 +48,13 @@ class FittedModel:
             shape=shape,
         )
 
+    def qualified(self, **scope: Any) -> "FittedModel":
+        """With these fields set in all its certificates."""
+        parts = [replace(p, certificate=replace(p.certificate, **scope)) for p in self.parts]
+        inner = tuple(part.certificate for part in parts) if self.certificate.parts else ()
+        whole = replace(self.certificate, parts=inner, **scope)
+        return replace(self, parts=tuple(parts), certificate=whole)
+
     @property
     def constant_parts(self) -> list[Part]:
         """Those whose best minimum drops a whole class as outliers."""

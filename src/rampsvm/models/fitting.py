@@ -82,7 +82,8 @@ def fit_model(
     layout = engines.kernel, options.multi_class, len(training.classes)
     decision = DecisionFunction.of(*layout, parts, training.X, training.labels)
     shape = getattr(training.X, "shape", (len(training.labels),))
-    return FittedModel.of(decision, parts, training.classes, training.class_weight, shape)
+    model = FittedModel.of(decision, parts, training.classes, training.class_weight, shape)
+    return model.qualified(smoothing=float(options.smoothing)) if options.smoothing else model
 
 
 def _effort_for_each(training: TrainingSet, effort: float, n_problems: int) -> float:

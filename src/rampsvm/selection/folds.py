@@ -2,6 +2,7 @@
 
 import math
 import operator
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -98,7 +99,7 @@ class FoldPath:
 def fit_folds(
     validation: CrossValidation, folds: Sequence[Fold], engines: Engines, setting: Setting
 ) -> list[FoldModel]:
-    """One model for each fold, at a setting with one μ."""
+    """One model for each fold that there is time for, at a setting with one μ."""
     if setting.is_convex and engines.forgets_start and all(fold.X is None for fold in folds):
         return _fit_from_one_solution(validation, folds, engines, setting)
     if validation.training.point is not None:
@@ -109,7 +110,14 @@ def fit_folds(
         return FoldPath(validation, fold, engines, workers).fit([setting])[0]
 
     if len(validation.problems) > 1:  # the problems share the threads instead
-        return [fit(fold, Workers()) for fold in folds]
+        began = time.monotonic()
+        models = [fit(folds[0], Workers())]
+        seconds = time.monotonic() - began
+        # A fold that is cut off is of no use, and the work after this needs time too.
+        for fold in folds[1:]:
+            if engines.clock.seconds_left > 2 * seconds:
+                models.append(fit(fold, Workers()))
+        return models
     return engines.map(fit, folds, [len(validation.training.entry_row)] * len(folds))
 
 

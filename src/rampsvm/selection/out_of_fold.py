@@ -13,6 +13,7 @@ from rampsvm.models.calibration import Calibration
 from rampsvm.models.fitted import FittedModel
 from rampsvm.models.options import FitOptions
 from rampsvm.models.training import TrainingSet
+from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.selection.folds import Setting, fit_folds
 from rampsvm.selection.splitting import N_FOLDS, Fold, deal_folds
 from rampsvm.selection.validation import CrossValidation
@@ -58,12 +59,19 @@ def calibrate(
     calibration = Calibration.fit(
         scores,
         training.labels[rows],
-        training.sample_weight[rows],
+        _weights_like_all(rows, training),
         n_classes=len(training.classes),
         multi_class=options.multi_class,
         class_weight=validation.odds,
     )
     return replace(model, calibration=calibration)
+
+
+def _weights_like_all(rows: Indices, training: TrainingSet) -> Floats:
+    """A few groups can hold the classes in other shares than the whole, which the biases need."""
+    weights, labels = training.sample_weight[rows], training.labels[rows]
+    factors = training.class_totals[labels] / np.bincount(labels, weights)[labels]
+    return np.asarray(weights * factors * weights.sum() / (weights @ factors))
 
 
 def _with_every_class(fold: Fold, training: TrainingSet) -> Fold:
@@ -79,4 +87,6 @@ def _enough(folds: Sequence[Fold], training: TrainingSet) -> Sequence[Fold]:
         return folds
     sizes = np.bincount(training.entry_label, minlength=len(training.classes))
     share = max(enough / sizes.sum(), _ENOUGH_OF_A_CLASS / sizes[sizes > 0].min())
-    return folds[: math.ceil(share * len(folds))]
+    # Groups can make the folds unequal.
+    tested = np.cumsum([len(fold.test) for fold in folds]) / len(training.members)
+    return folds[: 1 + np.searchsorted(tested, share)]

@@ -68,7 +68,8 @@ def deal_folds(
     some_unit = np.zeros(n_classes, np.intp)
     some_unit[labels] = unit
     alone = (np.bincount(labels, unit != some_unit[labels], n_classes) == 0)[labels]
-    if every_class and not alone.all():
+    every_class = every_class and not alone.all()
+    if every_class:
         pairs = np.unique((unit * n_classes + labels)[~alone])
         n_folds = min(n_folds, int(np.unique(pairs % n_classes, return_counts=True)[1].min()))
     n_folds = min(n_folds, n_units)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -50,9 +50,10 @@ class CrossValidation:
 
     def on_features(self, X: Matrix) -> "CrossValidation":
         """Rows that were equal must be so in these too."""
-        training = copy(self.training)
+        other, training = copy(self), copy(self.training)
         training.X = X
-        return replace(self, training=training)
+        vars(other).update(training=training, problems=self.problems, indices=self.indices)
+        return other
 
     @cached_property
     def problems(self) -> list[BinaryProblem]:

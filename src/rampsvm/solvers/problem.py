@@ -19,11 +19,13 @@ import numpy as np
 
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 
+_MOST_DIAGONAL = 1e6  # a row of less cost hardly counts, and its steps would be lost in rounding
+
 
 def smoothing_diagonal(smoothing: float, cost: Floats) -> Floats | None:
-    return (
-        np.divide(smoothing, cost, out=np.zeros(len(cost)), where=cost > 0) if smoothing else None
-    )
+    if not smoothing:
+        return None
+    return np.where(cost > 0, smoothing / np.maximum(cost, smoothing / _MOST_DIAGONAL), 0.0)
 
 
 @dataclass(eq=False)

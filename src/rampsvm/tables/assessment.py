@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -26,7 +26,7 @@ from rampsvm.tables.metrics import Evaluator, Score, confusion, decide
 from rampsvm.tables.sampling import NEARLY_ALL, sample
 from rampsvm.tables.search import Procedure, Tuning
 
-_ROWS_AT_A_TIME = 1000  # predicted between looks at the clock
+_ROWS_AT_A_TIME, _SCORES_AT_A_TIME = 1000, 1e6  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
 _MOST_PAIRS = 2500  # of classes, over all the folds
@@ -106,12 +106,12 @@ def _run_trial(
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
         if settings is not None and settings not in predicted and clock.seconds_left > seconds:
-            rival = fit_sample(procedure, examples, settings, tuning.warps, clock, fit.rows, fit)
+            rival = fit_sample(procedure, examples, settings, tuning.warps, clock, fit.size, fit)
             if rival.finished:
                 predicted[settings] = rival.probabilities(held_out.X, n_classes)
     probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}
     if clock.seconds_left and (
-        logistic := _logistic_regression(sample(examples, fit.rows, procedure.seed), clock)
+        logistic := _logistic_regression(sample(examples, fit.size, procedure.seed), clock)
     ):
         probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
     totals = np.bincount(examples.labels, examples.weights * (examples.emphasis > 0), n_classes)
@@ -123,7 +123,8 @@ def _predict_in_time(
     fit: TimedFit, rows: Examples, n_classes: int, clock: Clock
 ) -> tuple[Indices, Floats]:
     """Which of the rows there was time for, a random share of them, and their probabilities."""
-    n_pieces = 1 if not clock.is_limited else math.ceil(len(rows) / _ROWS_AT_A_TIME)
+    size = min(_ROWS_AT_A_TIME, _SCORES_AT_A_TIME / len(fit.model.parts_))
+    n_pieces = math.ceil(len(rows) / size) if clock.is_limited else 1
     order = np.random.default_rng(0).permutation(len(rows))
     probabilities = np.full((len(rows), n_classes), math.nan)
     for piece in np.array_split(order, n_pieces):
@@ -204,16 +205,16 @@ class Run:
     @property
     def model(self) -> RampSVC:
         """With a certificate that says how many of the rows it is about."""
-        fitted = self.fit.model.fitted_
-        certificate = replace(fitted.certificate, sampled_share=self.fit.rows / self.n_rows)
-        return copy(self.fit.model).with_model(replace(fitted, certificate=certificate))
+        fitted, share = self.fit.model.fitted_, {"sampled_share": self.fit.rows / self.n_rows}
+        return copy(self.fit.model).with_model(fitted.qualified(**share))
 
     def caveats(self) -> list[str]:
         notes = []
         if self.tuning.cut_short:
             notes.append("Time ran out in the tuning, so better settings may exist.")
         rows = f"{self.fit.rows:,} of the {self.n_rows:,} rows; the certificate is about those"
-        is_capped = self.n_rows > self.affordable_rows <= self.fit.rows / NEARLY_ALL
+        has_a_cap = self.affordable_rows < self.n_rows
+        is_capped = has_a_cap and self.fit.size >= NEARLY_ALL * self.affordable_rows
         if self.fit.rows < self.n_rows and not is_capped:
             notes.append(f"Time allowed training on {rows}.")
         elif self.fit.rows < self.n_rows:
@@ -269,7 +270,7 @@ def learn(
     first = trials[0] if trials else None
     if first:
         most = most_rows(procedure, examples, first.tuning)
-        is_as_good = most < n_rows and first.fit.rows >= NEARLY_ALL * most
+        is_as_good = most < n_rows and first.fit.size >= NEARLY_ALL * most
         if is_as_good or clock.seconds_left < first.fit.seconds:
             return Run(first.tuning, first.fit, trials, scheme, n_rows, most, share)
     if first and (first.tuning.rows >= 0.95 * procedure.tuning_rows or first.tuning.cut_short):

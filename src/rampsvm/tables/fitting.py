@@ -14,7 +14,7 @@ from rampsvm.models.fitted import FittedModel
 from rampsvm.models.fitting import fit_model
 from rampsvm.models.options import FitOptions
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Floats, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.selection.out_of_fold import calibrate
 from rampsvm.selection.splitting import N_FOLDS, deal_folds
@@ -25,19 +25,29 @@ from rampsvm.tables.search import Procedure, Settings, Tuning
 from rampsvm.tables.warps import Warps
 
 _FIRST_ROWS = 1500  # of a fit against the clock
+_GROWTH = (1.5, 4.0)  # of a sample; a small fit, whose values are all cached, flatters a large one
 _FEW_OUTLIERS = 0.01  # of the rows; dropping no more leaves a calibration as good as it was
 
 
 @dataclass(frozen=True)
 class TimedFit:
-    """A model, how many rows it was fitted to, and how long they took."""
+    """A model, the rows that it was fitted to, and how long they took."""
 
     model: RampSVC
     settings: Settings
     warps: Warps
-    rows: int
+    positions: Indices  # in the table, of the model's rows
+    size: int  # the number of rows that was asked for
+    rows: int  # that had weight
     seconds: float
     finished: bool
+
+    def is_start_for(self, examples: Examples, settings: Settings, warps: Warps) -> bool:
+        """Whether only μ, or which rows have weight, would differ."""
+        same_problem = (
+            warps is self.warps and replace(settings, mu=self.settings.mu) == self.settings
+        )
+        return self.finished and same_problem and np.array_equal(examples.positions, self.positions)
 
     def probabilities(self, X: Matrix, n_classes: int) -> Floats:
         return probabilities_of(self.model, self.warps.features(X), n_classes)
@@ -84,7 +94,7 @@ def _fit_in_time(
     while size < most and clock.seconds_left:
         # Time grows at most as the square of the rows; a first fit may also have compiled.
         growth = math.sqrt(0.8 * clock.seconds_left / max(best.seconds, 1e-3))
-        size = min(int(size * max(growth, 1.5)), most)
+        size = min(int(size * np.clip(growth, *_GROWTH)), most)
         if not (larger := fit(size, clock)).finished:
             break
         best = larger
@@ -115,13 +125,10 @@ def fit_sample(
     training = TrainingSet.from_labels(X, examples.labels, examples.emphasis, lift_rare=True)
     engines = options.engines(training, Clock.starting_now(clock.max_time))
     # Smoothed, a ramp's minimum is next to the hinge's, so that a descent from either will do.
-    start = earlier.model.fitted_ if earlier and earlier.finished and options.smoothing else None
-    if earlier and start:
-        same_kernel = earlier.warps is warps and earlier.settings.gamma == settings.gamma
-        start = start if same_kernel and start.shape == X.shape else None
+    resumes = options.smoothing and earlier and earlier.is_start_for(examples, settings, warps)
+    start = earlier.model.fitted_ if earlier and resumes else None
     model = fit_model(training, options, engines, earlier=start)
-
-    if earlier and start and earlier.settings.C == settings.C and _is_like(model, start, size):
+    if start and _is_like(model, start, size):
         model = replace(model, calibration=start.calibration)
     else:
         groups = examples.groups if examples.can_be_split else None
@@ -135,7 +142,16 @@ def fit_sample(
         given["class_weight"] = dict(factors)
     svm = RampSVC(**given, probability=True).with_model(model)
     finished = clock.seconds_left > 0 and model.certificate.status != "max_time"
-    return TimedFit(svm, settings, warps, size, time.monotonic() - began, finished)
+    return TimedFit(
+        svm,
+        settings,
+        warps,
+        examples.positions,
+        size,
+        examples.n_trainable,
+        time.monotonic() - began,
+        finished,
+    )
 
 
 def _is_like(model: FittedModel, other: FittedModel, n_rows: int) -> bool:

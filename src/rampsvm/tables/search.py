@@ -82,9 +82,9 @@ class Procedure:
         return max(int(_TUNING_ROWS * self.effort), 200)
 
     def tune(self, examples: Examples, clock: Clock) -> Tuning:
-        kernel, warps = self.options["kernel"], NO_WARPS
+        kernel, choices = self.options["kernel"], [NO_WARPS]
         if gets_a_warp(kernel, examples):
-            warps = learn_warps(
+            choices = learn_warps(
                 examples,
                 kernel,
                 every_class=self.metric not in (None, "accuracy"),
@@ -96,6 +96,7 @@ class Procedure:
         if len(sizes) > 2 * _TUNING_CLASSES:
             largest = np.argsort(-sizes, kind="stable")[:_TUNING_CLASSES]
             examples = examples.without(~np.isin(examples.labels, largest))
+        warps = choices[0]
         examples = sample(examples, self.tuning_rows, self.seed, warps.scarce_rows(examples))
         by_hand = None not in (self.C, self.mu) and (self.gamma is not None or kernel == "linear")
         if by_hand or not examples.can_be_split:
@@ -104,7 +105,13 @@ class Procedure:
             hinge = replace(settings, mu=math.inf)
             ramp = None if settings == hinge else settings
             return Tuning(chosen=settings, hinge=hinge, ramp=ramp, warps=warps)
-        tuning = self._outcome(self._race(examples, warps, clock))
+        tuned = self._race(examples, warps, clock)
+        for other in choices[1:]:
+            rival = self._race(examples, other, clock)
+            as_tested = len(rival.best.fold_scores) == len(tuned.best.fold_scores)
+            if as_tested and rival.best.score > tuned.best.score:
+                warps, tuned = other, rival
+        tuning = self._outcome(tuned)
         return replace(tuning, rows=len(examples), cut_short=not clock.seconds_left, warps=warps)
 
     def _race(self, examples: Examples, warps: Warps, clock: Clock) -> TunedGrid:
@@ -143,7 +150,8 @@ class Procedure:
             hinge, ramp = replace(best, mu=math.inf), replace(best, mu=self.mu or 2.0)
         hinge, ramp = (best, ramp) if best.mu == math.inf else (hinge, best)
         ramp = None if self.mu == math.inf else ramp
-        n_support = max(tuned.best.sizes, default=len(tuned.folds[0].train))
+        n_trained = max(len(fold.train) for fold in tuned.folds) or 1
+        n_support = max(tuned.best.sizes, default=n_trained)
         most_folds = max(len(candidate.fold_scores) for candidate in grid)
         return Tuning(
             chosen=best if self.mu is None else ramp or hinge,
@@ -154,7 +162,7 @@ class Procedure:
                 for c in grid
                 if c.score > -math.inf
             ),
-            support_share=max(n_support / len(tuned.folds[0].train), 0.01),
+            support_share=max(n_support / n_trained, 0.01),
         )
 
     def _scoring(self, training: TrainingSet, warps: Warps) -> Any:

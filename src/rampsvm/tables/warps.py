@@ -9,7 +9,7 @@ from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Indices, Mask, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers, single_threaded_blas
-from rampsvm.selection.copies import observation_of_rows
+from rampsvm.selection.copies import observation_of_rows, units_of_rows
 from rampsvm.selection.splitting import Fold, deal_folds
 from rampsvm.tables.examples import Examples
 from rampsvm.warping.learning import at_unit_distance, learn_warp
@@ -18,9 +18,11 @@ from rampsvm.warping.warp import Warp
 NORMS = {"blend": "euclidean", "laplacian": "cityblock"}  # of the kernels that get a warp
 _MOST_FEATURES = 4000  # the blocks that a warp is learnt on are dense
 _FOLDS = 3
-_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 2500, 100  # held out, over all the folds
+# Held out over all the folds: rows, groups, groups of each class, and the most rows to reach that.
+_ENOUGH_ROWS, _ENOUGH_UNITS, _ENOUGH_OF_A_CLASS, _MOST_ROWS = 2500, 200, 100, 10_000
+_ROWS_PER_VALUE = 40  # with so many rows for each value in a row, learning seldom does harm
 _ROWS_FOR_KNOTS = 20_000
-_NEGLIGIBLE = 0.02  # a feature's whole length, where rows are 1 apart
+_NEGLIGIBLE = 0.03  # the shortest features are left out, up to this share of the total length
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Warps:
         for warp, held_out in zip(self.by_fold, self.held_out, strict=True):
             tested = np.isin(examples.positions[rows], held_out)
             if tested.any() and not tested.all():
-                X = warp(examples.X) if len(self.by_fold) > 1 else None
+                X = warp(examples.X) if len(self.by_fold) > 1 else None  # one is the mean
                 folds.append(Fold(rows[~tested], rows[tested], X))
         return folds
 
@@ -58,8 +60,11 @@ def gets_a_warp(kernel: str, examples: Examples) -> bool:
 
 def learn_warps(
     examples: Examples, kernel: str, *, every_class: bool, seed: int, clock: Clock, n_threads: int
-) -> Warps:
-    """`every_class` is as in `deal_folds`."""
+) -> list[Warps]:
+    """The learnt ones; and even ones to try too, where so few rows may have misled the learning.
+
+    `every_class` is as in `deal_folds`.
+    """
     X, labels, weights = examples.X, examples.labels, examples.emphasis
     training = TrainingSet.from_labels(X, labels, weights)
     # Copies would pass for proof that the labels hold no noise.
@@ -68,7 +73,7 @@ def learn_warps(
     sample = X[rows[:_ROWS_FOR_KNOTS]]
     even = at_unit_distance(Warp.even(sample), sample, NORMS[kernel])
     if not examples.can_be_split:
-        return Warps(even)
+        return [Warps(even)]
     tests = _tests(training, examples.groups, every_class, seed)
 
     def learn(test: Indices, workers: Workers) -> Warp:
@@ -79,24 +84,36 @@ def learn_warps(
     with single_threaded_blas(), Workers(n_threads, clock.cancelled) as workers:
         by_fold = [learn(test, workers) for test in tests]
     mean = even.with_lengths(np.mean([warp.lengths for warp in by_fold], axis=0))
-    lengths = np.add.reduceat(mean.lengths, mean.starts[:-1])
-    used = np.flatnonzero(lengths >= min(_NEGLIGIBLE, lengths.max()))
     held_out = tuple(examples.positions[test] for test in tests)
-    return Warps(mean.only(used), tuple(warp.only(used) for warp in by_fold), held_out)
+    learnt = Warps(_pruned(mean), tuple(map(_pruned, by_fold)), held_out)
+    if len(rows) > _ROWS_PER_VALUE * X.size / X.shape[0]:
+        return [learnt]
+    return [learnt, Warps(even, (even,) * len(tests), held_out)]
+
+
+def _pruned(warp: Warp) -> Warp:
+    lengths = np.add.reduceat(warp.lengths, warp.starts[:-1])
+    order = np.argsort(lengths, kind="stable")
+    return warp.only(np.sort(order[np.cumsum(lengths[order]) >= _NEGLIGIBLE * lengths.sum()]))
 
 
 def _tests(
     training: TrainingSet, groups: Indices | None, every_class: bool, seed: int
 ) -> list[Indices]:
-    """All three folds of a small table, and of a large one a single, small fold."""
-    sizes = np.bincount(training.labels[training.members])
-    rarest = min(_ENOUGH_OF_A_CLASS / sizes[sizes > 0].min(), 4 * _ENOUGH_ROWS / sizes.sum())
-    share = max(_ENOUGH_ROWS / sizes.sum(), rarest)
-    folds = deal_folds(
-        training,
-        max(_FOLDS, int(1 / share)),
-        groups=groups,
-        random_state=seed,
-        every_class=every_class,
+    """As many of three folds as hold enough; of a large table, a single and smaller one."""
+    units, labels = (
+        units_of_rows(training, groups)[training.members],
+        training.labels[training.members],
     )
+    n_classes = len(training.classes)
+    rarest = np.unique(np.unique(units * n_classes + labels) % n_classes, return_counts=True)[
+        1
+    ].min()
+    share = max(
+        _ENOUGH_ROWS / len(labels),
+        _ENOUGH_UNITS / len(np.unique(units)),
+        min(_ENOUGH_OF_A_CLASS / rarest, _MOST_ROWS / len(labels)),
+    )
+    n_folds = max(_FOLDS, int(1 / share))
+    folds = deal_folds(training, n_folds, groups=groups, random_state=seed, every_class=every_class)
     return [fold.test for fold in folds[: math.ceil(share * _FOLDS)]]

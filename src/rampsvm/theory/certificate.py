@@ -52,7 +52,8 @@ class Certificate:
         on f = ±1 (the paper's Theorem 4.1).
     definite : whether the kernel is positive semidefinite; None if only a sample was checked.
     approximate : the claims are about a low-rank approximation of the kernel.
-    sampled_share : the claims are about this share of the rows, a random sample.
+    smoothing : the claims are about the kernel with this, over each cost, added to its diagonal.
+    sampled_share : the claims are about a sample of this share of the rows.
     parts : the binary certificates that a multiclass one sums up.
     """
 
@@ -72,6 +73,7 @@ class Certificate:
     margin_theorem_applies: bool
     definite: bool | None = True
     approximate: bool = False
+    smoothing: float = 0.0
     sampled_share: float = 1.0
     kink_rows: tuple[int, ...] = ()
     rows_at_fault: tuple[int, ...] = ()
@@ -215,6 +217,7 @@ class Certificate:
         """The status as one plain sentence."""
         scope = f" (the weakest of {len(self.parts)} binary problems)" if self.parts else ""
         subject = ", for the low-rank approximation of the kernel" if self.approximate else ""
+        subject = " with smoothing" * bool(self.smoothing and self.is_p_stationary) + subject
         if self.sampled_share < 1:
             subject += f", on a sample of {min(self.sampled_share, 0.99) * 100:.2g}% of the rows"
         return f"{_VERDICTS[self.status]}{subject}{scope}."

@@ -102,6 +102,7 @@ class CertificateRecord(Record):
     margin_theorem_applies: bool
     definite: bool | None = True
     approximate: bool = False
+    smoothing: float = 0.0
     sampled_share: float = 1.0
     kink_rows: tuple[Int, ...] = ()
     rows_at_fault: tuple[Int, ...] = ()
