@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from scipy.stats import gmean
 
 from benchmarks.common import flipped, print_header, print_row, timed
@@ -30,7 +31,8 @@ SMALL = ["churn", "credit", "phoneme", "telco", "wine", "puma"]
 def encoded(name, rows, noise):
     table = pd.read_parquet(data_path(f"tables/{name}.parquet"))[:rows]
     labels = pd.factorize(table.pop("target"))[0]
-    return as_numbers(table, True)[0], flipped((labels == labels[0]).astype(int), noise)
+    X = as_numbers(table, True)[0]
+    return X.toarray() if sp.issparse(X) else X, flipped((labels == labels[0]).astype(int), noise)
 
 
 def fits(model, names, rows, noise=0.0):

@@ -20,7 +20,7 @@ from benchmarks.real_tables import SEEN, UNSEEN, split
 from rampsvm import TableClassifier
 
 RARE = ["default", "hypothyroid", "lending", "stroke"]
-LARGE = ["adult", "cod_rna", "diamonds", "flights", "letter", "magic"]
+LARGE = ["adult", "cod_rna", "diamonds", "flights"]
 
 
 def ours(X, y):

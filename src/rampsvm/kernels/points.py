@@ -15,7 +15,8 @@ from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
 from rampsvm.runtime.cached import cached_property
 
 _SAMPLE = 63  # rows that choose the centre and the storage
-_SPARSE_BELOW = 0.2  # the density at which skipping zeros starts to pay
+# The density at which skipping zeros starts to pay: in an inner product, and in an L1 distance.
+_SPARSE_BELOW, _SPARSE_BELOW_FOR_L1 = 0.2, 0.35
 _NARROW = 24  # with fewer columns than this it never does
 _LARGE = 1e4  # a scaled value whose square leaves float32 no digits for a distance
 _FAR = 2000.0  # beyond this squared length, |x|² + |z|² - 2<x, z> loses too much in float32
@@ -41,13 +42,14 @@ class Space:
             "blend": (tiles.BLEND, kernel.gamma / math.log(2), 0.0),
             "sigmoid": (tiles.TANH, root, kernel.coef0 * to_base_two),
         }[str(kernel.function)]
+        thin = _SPARSE_BELOW_FOR_L1 if self.shape in tiles.WITH_L1 else _SPARSE_BELOW
         self.centre: Floats | None = None
         self.columns: Indices | None = None  # those in use, where there are very many
         self.shift: Matrix | None = None  # the centre of rows that stay sparse, as one such row
 
         if is_sparse(X):
             entries = (X.indptr[rows + 1] - X.indptr[rows]).sum() / max(len(rows), 1)
-            self.sparse = n_features >= _NARROW and entries < _SPARSE_BELOW * n_features
+            self.sparse = n_features >= _NARROW and entries < thin * n_features
             # Only the dense loops can subtract, which large features need.
             if n_features <= 256 and np.abs(X.data).max(initial=0.0) * self.scale > _LARGE:
                 self.sparse = False
@@ -68,7 +70,7 @@ class Space:
             size = np.abs(self.centre)
             self.centre[(size * self.scale > _LARGE) & (np.abs(sample).min(axis=0) < size / 2)] = 0
         self.sparse = n_features >= _NARROW and bool(
-            np.count_nonzero(sample != self.centre) < _SPARSE_BELOW * sample.size
+            np.count_nonzero(sample != self.centre) < thin * sample.size
             and np.abs(sample - self.centre).max() * self.scale < 1e3
         )
 
@@ -121,7 +123,7 @@ class Points(ABC):
         if space.shape == tiles.POWER:
             size = (self.squared_length + abs(space.constant)) ** space.degree
             return np.asarray(np.sqrt(max(space.degree, 1) * size))
-        if self.shape in (tiles.DISTANCE, tiles.LAPLACIAN, tiles.BLEND):
+        if self.shape in (tiles.DISTANCE, *tiles.WITH_L1):
             return np.asarray(np.sqrt(1 + 4 * np.sqrt(self.squared_length)))
         return np.sqrt(1 + abs(space.constant) + 2 * self.squared_length)
 
@@ -231,12 +233,12 @@ class SparsePoints(Points):
         return np.where(np.diff(self._starts) > 0, results, 0.0)
 
     def _offset(self, shape: int) -> Floats:
-        if shape < tiles.LAPLACIAN:
+        if shape not in tiles.WITH_L1:
             return super()._offset(shape)
         return self._by_row(np.add, np.abs(self._data))
 
     def _magnitude(self) -> Floats:
-        if self.shape < tiles.LAPLACIAN:
+        if self.shape not in tiles.WITH_L1:
             return super()._magnitude()
         squares = 1 + 4 * self._offset(self.shape)
         if self.shape == tiles.BLEND:

@@ -17,6 +17,7 @@ from rampsvm.runtime.jit import compiled, compiled_sums
 # What to make of t = <x, z> + offset(x) + offset(z). DISTANCE is GAUSSIAN by subtraction.
 # The last two shapes have no use for t: see `distances`.
 POWER, GAUSSIAN, DISTANCE, TANH, LAPLACIAN, BLEND = range(6)
+WITH_L1 = LAPLACIAN, BLEND
 TILE = 48  # sources per tile; a multiple of the six that share a pass over a panel
 
 
@@ -141,7 +142,7 @@ def evaluate_dense(
         base = p * (n_columns + 1) * width
         for first in range(0, n_sources, TILE):
             count = min(TILE, n_sources - first)
-            if shape >= LAPLACIAN:
+            if shape in WITH_L1:
                 dense_distances(panels, base, sources, first, count, shape == BLEND, tile)
             else:
                 _dense_products(panels, base, sources, first, count, shape, tile)
@@ -230,7 +231,7 @@ def evaluate_sparse(
                 panel[2 * width + lane] += data[entry] * data[entry]
         for first in range(0, n_sources, TILE):
             count = min(TILE, n_sources - first)
-            if shape >= LAPLACIAN:
+            if shape in WITH_L1:
                 sparse_distances(panel, place, sources, first, count, shape == BLEND, tile)
             else:
                 _sparse_products(panel, place, sources, first, count, tile)

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -29,6 +29,7 @@ from rampsvm.tables.search import Procedure, Tuning
 _ROWS_AT_A_TIME, _SCORES_AT_A_TIME = 1000, 1e6  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
+_RIVAL_TOL = 0.01  # as in tuning: a rival is scored, but never certified or kept
 _MOST_PAIRS = 2500  # of classes, over all the folds
 
 
@@ -103,10 +104,11 @@ def _run_trial(
 
     # A rival that was stopped early would make the chosen model look better than it is.
     predicted = {tuning.chosen: chosen}
+    roughly = replace(procedure, options={**procedure.options, "tol": _RIVAL_TOL})
     contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
     for settings in contenders.values():
         if settings is not None and settings not in predicted and clock.seconds_left > seconds:
-            rival = fit_sample(procedure, examples, settings, tuning.warps, clock, fit.size, fit)
+            rival = fit_sample(roughly, examples, settings, tuning.warps, clock, fit.size, fit)
             if rival.finished:
                 predicted[settings] = rival.probabilities(held_out.X, n_classes)
     probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}

@@ -120,6 +120,7 @@ class Evaluator:
         """The Bayesian bootstrap, which never loses a rare class. A unit is drawn as a whole."""
         rng = np.random.default_rng(0)
         units = np.arange(len(self.truth)) if self.units is None else self.units
+        units = np.unique(units, return_inverse=True)[1]
         for _ in range(_DRAWS if len(units) < 50_000 else _DRAWS // 4):
             yield self.weights * rng.standard_gamma(1 / self.inflation, units.max() + 1)[units]
 

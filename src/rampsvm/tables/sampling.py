@@ -11,7 +11,7 @@ from rampsvm.tables.examples import Examples
 FEWEST_OF_A_CLASS = 50  # in a sample
 # A kernel fit's time follows its rows × support vectors. By default that is kept to so many for
 # each row of the table, and to so many in all where a row has no more than `_USUAL_TERMS` values.
-_VALUES_PER_ROW, _MOST_VALUES, _USUAL_TERMS = 25_000, 4e9, 30
+_VALUES_PER_ROW, _MOST_VALUES, _USUAL_TERMS = 25_000, 1.2e9, 30
 _ALWAYS_AFFORDABLE = 6000  # rows
 NEARLY_ALL = 0.9  # so large a sample saves too little
 _MOST_FAVOURED = 0.4  # of a sample
