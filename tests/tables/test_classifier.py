@@ -45,9 +45,10 @@ def noisy():
     return table, flipped, TableClassifier(target="Churn").fit(table)
 
 
+@pytest.mark.filterwarnings("ignore::rampsvm.tables.classifier.UnfamiliarDataWarning")
 def test_whole_job(noisy):
     table, flipped, model = noisy
-    fresh = customers(gap=8.0, seed=1)
+    fresh = customers(4000, gap=8.0, seed=1)
     assert (model.predict(fresh.drop(columns="churn")) == fresh["churn"]).mean() > 0.98
     assert model.assessment_.rows == len(table) == model.assessment_.confusion.sum()
     assert model.assessment_.score.value == pytest.approx(0.95, abs=0.015)
