@@ -37,6 +37,12 @@ def flipped(y, fraction, seed=0):
     return (y + shift) % n_classes
 
 
+def flipped_one_way(y, fraction, seed=0):
+    """In every second class, a fraction of the labels moves to the next. Seeds take turns."""
+    moves = (y % 2 == seed % 2) & (np.random.default_rng(seed).random(len(y)) < fraction)
+    return (y + moves) % (y.max() + 1)
+
+
 def timed(work, seconds=1.0, most=15):
     """The median time of `work` and its result.
 

@@ -23,7 +23,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import scale
 
-from benchmarks.common import flipped, prepared, print_header, print_row, timed
+from benchmarks.common import flipped, flipped_one_way, prepared, print_header, print_row, timed
 from rampsvm import find_label_issues
 from tests.shared_data import data_path, load_set
 
@@ -89,12 +89,6 @@ def compare(raw, X, y, truth, models):
 def print_figures(name, ours, theirs, *timing):
     pairs = [f"{a:.2f} / {b:.2f}" for a, b in zip(ours[:3], theirs[:3], strict=True)]
     print_row(name, *pairs, *timing)
-
-
-def flipped_one_way(y, fraction):
-    """In every second class, a fraction of the labels moves to the next class."""
-    moves = (y % 2 == 0) & (np.random.default_rng(0).random(len(y)) < fraction)
-    return (y + moves) % (y.max() + 1)
 
 
 def flips():

@@ -81,3 +81,11 @@ def catboost(X, y):
     categories = list(X.select_dtypes("category").columns)
     model = CatBoostClassifier(cat_features=categories, verbose=False, allow_writing_files=False)
     return model.fit(X, y)
+
+
+def cleaned_by_cleanlab(X, y, chances):
+    """LightGBM, tuned on the rows that cleanlab leaves by these out-of-fold probabilities."""
+    from cleanlab.filter import find_label_issues
+
+    kept = ~find_label_issues(y, chances, n_jobs=1)
+    return tuned_lightgbm(X[kept], y[kept])

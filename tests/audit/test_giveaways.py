@@ -152,7 +152,7 @@ def test_copies_stay_where_there_is_nothing_else():
 
 def test_fit_and_audit_find_the_errors_behind_a_copy(tmp_path, capsys):
     table, truth, given = noisy_table((200, 200), 0.05, apart=4)
-    expected = TableClassifier().find_suspects(table, given)[0].index
+    expected = TableClassifier().find_suspects(table, given)[0].suspects.index
     assert (truth != given)[expected].sum() > 0.8 * np.sum(truth != given)
     table = table.assign(code=given, label=np.array(["cat", "dog"])[given])
     model = TableClassifier(target="label", C=1.0, gamma=0.1, mu=2.0).fit(table)

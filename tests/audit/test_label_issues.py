@@ -12,7 +12,8 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from rampsvm import find_label_issues
 from rampsvm.audit import LabelIssues, evidence
-from rampsvm.audit.noise import Verdict, weigh_labels
+from rampsvm.audit.reasons import Reasons
+from rampsvm.audit.verdict import Verdict, weigh_labels
 from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.clock import Clock
 
@@ -73,7 +74,8 @@ def test_scores_are_bayes_rule_when_the_model_is_right():
     y, _ = flip(truth, 0.2, only=1)
     expected = chances * np.array([[1, 0, 0], [0, 0.8, 0.2], [0, 0, 1]]).T[y]
     expected /= expected.sum(axis=1, keepdims=True)
-    assert np.abs(weigh_labels(logits[None], y, Clock()).chances - expected).mean() < 0.015
+    verdict = weigh_labels(logits[None], y, np.arange(6000), Clock())
+    assert np.abs(verdict.chances - expected).mean() < 0.015
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,7 @@ def test_a_class_with_one_row_and_tiny_inputs():
     y[0] = 2
     issues = find_label_issues(X, y)
     assert not issues.flagged.any()
-    assert "too rare" in issues.reason(0)
+    assert issues.reason(0) == "Its whole class lies inside 0."
     assert issues.summary().judged.tolist() == [True, True, False]
     for X, y in ([[0], [1]], [0, 1]), (np.ones((6, 2)), [0, 1] * 3), (np.eye(3), list("abc")):
         frame = find_label_issues(X, y).to_frame()
@@ -154,7 +156,8 @@ def test_a_mixed_frame_keeps_its_index_and_names_rows_by_it():
     assert issues.summary().most_suggested.to_dict() == {"crow": "dove", "dove": "crow"}
 
 
-def test_a_reason_counts_the_true_neighbours():
+def test_a_reason_counts_the_true_neighbours(monkeypatch):
+    monkeypatch.setattr("rampsvm.audit.evidence._MOST_WARPED", 0)
     X, truth = blobs((100, 100), 4)
     y, _ = flip(truth, 0.1)
     issues = find_label_issues(X, y, scale=False)
@@ -168,7 +171,8 @@ def test_a_reason_counts_the_true_neighbours():
 def test_a_row_between_two_other_classes_is_unsure():
     training = TrainingSet.from_labels(np.eye(3), list("abc"), None)
     chances = np.array([[0.1, 0.5, 0.4], [0.1, 0.1, 0.8], [0.1, 0.1, 0.8]])
-    issues = LabelIssues(training, np.arange(3), Verdict(chances, np.eye(3), np.ones(3, bool)))
+    verdict = Verdict(np.arange(3), chances, chances.argmax(axis=1), np.eye(3), np.ones(3, bool))
+    issues = LabelIssues(training, verdict, Reasons(training, training.X, None, None))
     assert issues.suggested.tolist() == ["unsure", "c", "c"]
     assert issues.has_suggestion.tolist() == [False, True, True]
     assert issues.flagged.tolist() == [True, True, False]
@@ -219,3 +223,58 @@ def test_real_crowd_errors():
     X, y = load_set("music_crowd")
     wrong = y != load_set("music_crowd", y="y_true")[1]
     assert average_precision_score(wrong, find_label_issues(X, y).scores) > 0.7
+
+
+def test_none_found_is_not_said_where_errors_could_hide():
+    assert find_label_issues(*blobs((200, 200), 9)).conclusion == "No wrong label was found."
+    X, y = blobs((500, 500), 1.5)
+    issues = find_label_issues(X, y)
+    assert issues.conclusion.startswith("No label stands out.")
+    assert "cannot be told" in issues.conclusion
+    assert issues.in_doubt.mean() == pytest.approx(0.227, abs=0.03)  # the Bayes error
+    assert str(find_label_issues(*blobs((200, 200), 0))).startswith("No label could be judged")
+
+
+def test_a_typo_is_told_from_a_rare_class():
+    X, codes = blobs((100, 100, 4, 30), 8)
+    X[codes == 3, 0] = X[:30, 0]
+    y = np.array(["dog", "cat", "owl", "pug"], dtype=object)[codes]
+    y[100:103] = "cart"
+    issues = find_label_issues(X, y)
+    assert issues.merges == {"cart": "cat"}
+    assert "'cart' (3 rows) lies inside 'cat'" in str(issues)
+    assert "too mixed with other classes: 'pug'" in str(issues)
+    assert set(issues.ranking[issues.flagged.sum() :][:3]) == {100, 101, 102}
+
+
+def test_no_reason_argues_against_its_flag():
+    rng = np.random.default_rng(0)
+    truth = np.arange(600) % 2
+    X = rng.normal(size=(600, 600)) + 0.25 * truth[:, None] * (np.arange(600) < 400)
+    frame = find_label_issues(X, flip(truth, 0.15)[0]).to_frame().query("flagged")
+    counts = frame.reason.str.extract(r"^(\d+) of its 10 most similar rows are")[0].astype(float)
+    assert counts.min() > 5
+    assert counts.isna().any()
+    assert frame.reason[counts.isna()].str.startswith("Models that never saw").all()
+
+
+def test_duplicates_have_the_same_cells_and_do_not_outvote_a_flag():
+    texts = [f"{word} only{k} once{k}" for k, word in enumerate(["tasty", "stale"] * 100)]
+    y = np.arange(200) % 2
+    y[0] = 1
+    assert not any(
+        "duplicate" in r
+        for r in find_label_issues(pd.DataFrame({"text": texts}), y).to_frame().reason
+    )
+    X, y = blobs((100, 100), 6)
+    X[1:4], y[3] = X[0], 1
+    for rows in (X, sp.csr_array(X), pd.DataFrame(X)):
+        issues = find_label_issues(rows, y)
+        assert issues.reason(3).startswith("Conflicting duplicates: 3 of its 3")
+        assert "duplicate" not in issues.reason(0)
+
+
+def test_the_learnt_kernel_finds_errors_among_useless_columns():
+    X = np.random.default_rng(0).normal(size=(1200, 30))
+    y, wrong = flip((X[:, 0] * X[:, 1] > 0).astype(int), 0.1)
+    assert average_precision_score(wrong, find_label_issues(X, y).scores) > 0.8

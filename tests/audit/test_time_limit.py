@@ -11,7 +11,8 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import NearestNeighbors
 
 from rampsvm import TableClassifier, find_label_issues
-from rampsvm.audit import evidence, features, issues, noise, sketch
+from rampsvm.audit import evidence, features, sketch, verdict
+from rampsvm.models import floors
 from rampsvm.runtime.clock import Clock
 
 
@@ -88,9 +89,9 @@ def test_as_many_rows_are_checked_as_time_allows(clock, monkeypatch):
 
 
 def test_pairs_of_classes_are_fitted_only_while_there_is_time(clock):
-    clock.charge(noise, "_log_chances", lambda: 1)
+    clock.charge(floors, "_log_chances", lambda: 1)
     labels = np.arange(500) % 50
-    noise.weigh_labels(np.eye(50)[None, labels], labels, Clock(deadline=2.5))
+    verdict.weigh_labels(np.eye(50)[None, labels], labels, np.arange(500), Clock(deadline=2.5))
     assert clock.now == 3
 
 
@@ -103,7 +104,7 @@ def test_columns_are_ranked_only_while_there_is_time(clock, monkeypatch):
 
 
 def test_neighbours_are_looked_up_only_while_there_is_time(clock, monkeypatch):
-    monkeypatch.setattr(issues, "_PRODUCTS_AT_ONCE", 0)
+    monkeypatch.setattr("rampsvm.audit.reasons._PRODUCTS_AT_ONCE", 0)
     clock.charge(NearestNeighbors, "kneighbors", lambda search, rows: 0.4 * len(rows))
     X, y, _ = noisy_blobs(400)
     found = find_label_issues(X, y, max_time=10)

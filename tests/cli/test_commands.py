@@ -325,3 +325,19 @@ def test_german_credit_costs(run):
     result = json.loads(run("fit", data_path("files/credit-g.arff"), *options).out)["assessment"]
     assert result["score"]["value"] < 0.6
     assert result["rivals"]["majority class"]["value"] == pytest.approx(0.7)
+
+
+def test_with_nothing_flagged_the_likeliest_are_still_listed(run):
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    pd.DataFrame({"x": rng.normal(size=400) + y, "y": y}).to_csv("mixed.csv", index=False)
+    for command in ("audit", "fit"):
+        text = " ".join(run(command, "mixed.csv", "--target", "y", "--out", command).out.split())
+        assert "errors cannot be told from classes that overlap" in text
+        assert len(pd.read_csv(f"{command}/suspects.csv")) == 20
+
+
+def test_no_screen_trains_on_every_row(run):
+    command = "fit", "flowers.csv", "--target", "6", "--json", "--out", "again"
+    assert json.loads(run(*command).out)["certificate"]["screened"] == len(WRONG)
+    assert json.loads(run(*command, "--no-screen").out)["certificate"]["screened"] == 0

@@ -333,3 +333,23 @@ def test_what_a_format_cannot_hold_is_named_and_nothing_is_written(export, model
     with pytest.raises(ValueError, match=named):
         export(model, tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def with_wrong_labels(n_classes):
+    rng = np.random.default_rng(0)
+    truth = np.arange(900) % n_classes
+    X = rng.normal(size=(900, 4)) + 3 * np.eye(4)[truth]
+    model = RampSVCCV(probability=True, Cs=[1], gammas=["scale"])
+    model.fit(X, np.where(rng.random(900) < 0.25, 0, truth))
+    assert model.calibration_.noise_rates is not None
+    return model
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_onnx_keeps_the_floors_of_the_probabilities(n_classes, tmp_path):
+    assert_onnx_agrees(with_wrong_labels(n_classes), NEW_ROWS, tmp_path)
+
+
+def test_libsvm_cannot_keep_the_floors_and_says_so(tmp_path):
+    with pytest.warns(UserWarning, match="surer probabilities"):
+        export_libsvm(with_wrong_labels(2), tmp_path / "model")

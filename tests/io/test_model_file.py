@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from rampsvm import SVC, RampSVC, RampSVCCV, load, save
 from rampsvm.io.model_file.document import record_types
 
-FINDINGS = {"suspects_", "insight_"}  # they quote the training rows
+FINDINGS = {"suspects_", "audit_", "screened_", "insight_"}  # they quote the training rows
 
 
 @pytest.fixture

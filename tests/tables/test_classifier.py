@@ -124,10 +124,10 @@ def test_review_trains_on_the_new_labels(noisy):
     review = model.suspects_.head(4).assign(decision=["relabel", "Drop", "keep", ""])
     fixed = table.copy()
     fixed.loc[review.index[0], "churn"] = review["suggested"].iloc[0]
-    reviewed = TableClassifier(target="churn", **{**BY_HAND, "audit": True}).fit(
+    reviewed = TableClassifier(target="churn", screen=False, **{**BY_HAND, "audit": True}).fit(
         table, review=review
     )
-    direct = TableClassifier(target="churn", **BY_HAND).fit(
+    direct = TableClassifier(target="churn", screen=False, **BY_HAND).fit(
         fixed, sample_weight=table.index != review.index[1]
     )
     np.testing.assert_allclose(

@@ -12,10 +12,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 import rampsvm
 from rampsvm import TableClassifier
 from rampsvm.encoding.encoders import TableEncoding
+from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.clock import Clock
 from rampsvm.tables import assessment, sampling
 from rampsvm.tables.preparation import prepare
-from rampsvm.tables.warps import learn_warps
+from rampsvm.warping.folds import learn_warps
 
 
 def few_matter(n, seed=0):
@@ -51,7 +52,9 @@ def test_a_held_out_label_reaches_nothing_that_scores_it():
     for labels in (y, y ^ np.isin(np.arange(300), held_out)):
         data = prepare(X, labels, model.get_params(), weights=None, groups=None, marks=None)
         rows = data.examples.without(held_out), data.examples[held_out], held_out
-        trial = assessment._run_trial(model._procedure(data, None, Clock()), *rows, Clock())
+        trial = assessment._run_trial(
+            model._procedure(data, data.examples.X, None, Clock()), *rows, Clock()
+        )
         predicted.append(trial.probabilities["chosen"])
     assert_array_equal(*predicted)
 
@@ -59,13 +62,11 @@ def test_a_held_out_label_reaches_nothing_that_scores_it():
 def test_a_folds_warp_does_not_depend_on_the_labels_that_it_holds_out(monkeypatch):
     X, y = few_matter(300)
     tests = np.array_split(np.arange(300), 3)
-    monkeypatch.setattr("rampsvm.tables.warps._tests", lambda *_: tests)
-    options, values = TableClassifier().get_params(), []
+    monkeypatch.setattr("rampsvm.warping.folds._tests", lambda *_: tests)
+    values = []
     for labels in (y, y ^ (np.arange(300) < 100)):
-        examples = prepare(X, labels, options, weights=None, groups=None, marks=None).examples
-        warps = learn_warps(
-            examples, "blend", every_class=False, seed=0, clock=Clock(), n_threads=1
-        )[0]
+        training = TrainingSet.from_labels(np.asarray(X), labels)
+        warps = learn_warps(training, groups=None, seed=0, clock=Clock(), n_threads=1)[0]
         values.append([warp.lengths[: warp.starts[1]] for warp in warps.by_fold])
     assert_array_equal(values[0][0], values[1][0])
     assert not np.allclose(values[0][1], values[1][1])

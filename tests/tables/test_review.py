@@ -55,7 +55,7 @@ def visits(n=80, seed=0):
 
 def test_suspects_follow_their_rows_through_sorting_new_rows_and_new_columns():
     table = visits().assign(ill=lambda t: np.where(t["dose"] > 0, "yes", "no"))
-    suspects = TableClassifier(target="ill").find_suspects(table, top=3)[0]
+    suspects = TableClassifier(target="ill").find_suspects(table, top=3)[0].suspects
     later = pd.concat([visits(seed=1), table]).sort_values("dose", ignore_index=True)
     later = later.assign(more=np.arange(160) % 7).iloc[:, ::-1].rename(columns=str.upper)
     rows = dropped(later, suspects.assign(decision="drop"), drop="smokes")

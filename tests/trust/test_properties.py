@@ -177,7 +177,9 @@ def test_tuning_ends_with_a_true_certificate_or_a_reason(batch, tmp_path):
         model = RampSVCCV(Cs=2, gammas=2, cv=3, **options_for(RampSVCCV, case))
         if not fits(model, case):
             return "refused"
-        confirm(model.best_estimator_, case.X, case.y, case.weights)
+        weights = np.ones(len(case.y)) if case.weights is None else case.weights.copy()
+        weights[model.screened_] = 0
+        confirm(model.best_estimator_, case.X, case.y, weights)
         assert_survives_saving(model, case.X, tmp_path)
         return model.certificate_.status
 

@@ -142,3 +142,52 @@ def test_out_of_time_says_so(noisy):
         model = SVC(probability=True, max_time=1e-9).fit(X, y)
     assert any("calibrated on training rows" in str(warning.message) for warning in caught)
     assert np.isfinite(model.predict_proba(X)).all()
+
+
+def with_floors(n_rows, rates, seed=0):
+    """Classes in a ring, recorded at these rates, and the true class of each row."""
+    rng, n_classes = np.random.default_rng(seed), len(rates)
+    truth = np.arange(n_rows) % n_classes
+    angles = 2 * np.pi * truth / n_classes
+    X = (
+        rng.normal(size=(n_rows, 2))
+        + (0.5 + 0.6 * n_classes) * np.c_[np.cos(angles), np.sin(angles)]
+    )
+    return X, (rng.random((n_rows, 1)) > np.cumsum(rates, axis=1)[truth]).sum(axis=1), truth
+
+
+ONE_WAY = {2: [[0.7, 0.3], [0, 1]], 3: [[0.7, 0.3, 0], [0, 1, 0], [0.3, 0, 0.7]]}
+
+
+@pytest.mark.parametrize("n_classes", ONE_WAY)
+def test_probabilities_do_not_learn_one_way_noise_into_the_decision(n_classes):
+    X, y, _ = with_floors(1500, ONE_WAY[n_classes])
+    X_new, recorded, truth = with_floors(20_000, ONE_WAY[n_classes], seed=1)
+    model = SVC(probability=True).fit(X, y)
+    assert model.score(X_new, truth) > SVC().fit(X, y).score(X_new, truth) - 0.005
+    assert np.abs(model.calibration_.noise_rates - ONE_WAY[n_classes]).max() < 0.07
+    # They are still the frequencies of the labels, which might have been true outcomes.
+    chances = model.predict_proba(X_new)
+    deep = (X_new[:, 0] > 2.5) & (truth == 0)
+    assert chances[deep, 1].mean() == pytest.approx(np.mean(recorded[deep] == 1), abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_floors_never_change_the_likeliest_class(seed):
+    rng = np.random.default_rng(seed)
+    n_classes = int(rng.integers(3, 7))
+    rates = 0.51 * np.eye(n_classes) + 0.49 * rng.dirichlet(np.full(n_classes, 0.2), n_classes)
+    layout = {"multi_class": "ovr", "n_classes": n_classes, "present": np.arange(n_classes)}
+    calibration = Calibration(
+        **layout, slopes=np.ones(1), biases=np.zeros(n_classes), noise_rates=rates
+    )
+    scores = rng.normal(size=(500, n_classes)) * 10.0 ** rng.integers(-3, 3, (500, 1))
+    chances = calibration.probabilities(scores)
+    assert (chances.argmax(axis=1) == scores.argmax(axis=1)).all()
+    assert np.allclose(calibration.probabilities(1e3 * np.eye(n_classes)), rates)
+
+
+def test_right_labels_and_class_weights_get_no_floors():
+    X, y, truth = with_floors(1000, ONE_WAY[2])
+    assert SVC(probability=True, kernel="linear").fit(X, truth).calibration_.noise_rates is None
+    assert SVC(probability=True, class_weight="balanced").fit(X, y).calibration_.noise_rates is None

@@ -98,9 +98,10 @@ def test_near_copies_in_a_group_are_not_independent_evidence(noisy):
 def test_the_final_model_is_a_plain_fit_at_the_best_setting(noisy):
     X, y = noisy(n_classes=3)
     tuned = RampSVCCV().fit(X, y)
-    expected = RampSVC(**tuned.best_params_).fit(X, y)
+    kept = ~np.isin(np.arange(len(y)), tuned.screened_)
+    expected = RampSVC(**tuned.best_params_).fit(X, y, kept)
     for model in (tuned, tuned.best_estimator_):
-        assert_array_equal(model.decision_function(X), expected.decision_function(X))
+        assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-9)
         assert_array_equal(model.outliers_, expected.outliers_)
     assert tuned.certificate_.is_kkt
 
@@ -227,7 +228,7 @@ def test_max_time_keeps_the_best_so_far(noisy, monkeypatch):
 
 def test_no_time_at_all(noisy):
     with pytest.warns(ConvergenceWarning, match="before any candidate"):
-        model = RampSVCCV(max_time=1e-9, refit=False).fit(*noisy())
+        model = RampSVCCV(max_time=1e-9, refit=False, screen=False).fit(*noisy())
     assert math.isnan(model.best_score_)
 
 

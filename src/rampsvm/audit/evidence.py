@@ -1,12 +1,13 @@
-"""What models of several smoothnesses say about each row, without having seen its label."""
+"""What several models say about each row, without having seen its label."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from rampsvm.audit.verdict import Verdict, weigh_labels
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.models.calibration import class_margins
 from rampsvm.models.training import TrainingSet
@@ -14,9 +15,14 @@ from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
 from rampsvm.selection.folds import Setting, fit_folds
+from rampsvm.selection.grid import kernel_size
 from rampsvm.selection.splitting import Fold, deal_folds
 from rampsvm.selection.validation import CrossValidation
 from rampsvm.solvers.engines import Engines
+from rampsvm.warping.folds import Warps, learn_warps
+from rampsvm.warping.warp import Warp
+
+MOST_CLASSES = 200
 
 
 class View(NamedTuple):
@@ -28,10 +34,34 @@ class View(NamedTuple):
 # The last is balanced so that it ranks rows even where the others never predict a rare class.
 VIEWS = (View(3.0, 1.0), View(0.25, 8.0), View(0.1, 1.0, balanced=True))
 _SHARPER = (View(12.0, 1.0), View(48.0, 1.0), View(192.0, 1.0), View(768.0, 1.0))
+_LEARNT_KERNEL, _LEARNT_C, _LEARNT_SMOOTHING = Kernel("blend", 1.0), 1.0, 1.0
+_MOST_WARPED = 500  # features; more are words, pixels or embeddings, whose distances are right
 _TOL = 0.03
-_MOST_TRAINED = 20_000  # beyond this many rows, time grows only in proportion
+_MOST_TRAINED = 12_000  # beyond this many rows, time grows only in proportion
 _MOST_CLASSES_IN_PAIRS = 30
-_STEADY_ROWS, _FOLDS_OF_MANY_ROWS = 10_000, 4  # a model of so many hardly misses a quarter
+_STEADY_ROWS, _FEW_FOLDS = 10_000, 4  # a model of so many hardly misses a quarter
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The margins of each view that there was time for, by kind, row and class."""
+
+    views: Sequence[Floats] = ()
+    is_complete: bool = False
+    warp: Warp | None = None  # of the learnt view
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.views[0].shape[2])
+
+    def of_rows(self, rows: Indices | Mask) -> "Evidence":
+        return replace(self, views=[margins[:, rows] for margins in self.views])
+
+    def weigh(self, training: TrainingSet, clock: Clock, more: Sequence[Floats] = ()) -> Verdict:
+        """Sums in the canonical order make the result independent of the caller's."""
+        rows = training.members
+        margins = np.concatenate([*self.of_rows(rows).views, *more])
+        return weigh_labels(margins, training.labels, rows, clock)
 
 
 def gather_evidence(
@@ -41,81 +71,143 @@ def gather_evidence(
     random_state: Any,
     n_threads: int,
     clock: Clock,
-    tick: Callable[[], None],
-) -> list[Floats | None]:
-    """For each view, out-of-fold margins by kind, row and class; None if time ran out.
+    warps: Warps | None = None,
+    kernel: Kernel | None = None,
+    few_folds: bool = False,
+    tick: Callable[[], None] = lambda: None,
+) -> Evidence:
+    """Out-of-fold margins of RBF models, and of one whose kernel is learnt or has these `warps`.
 
-    Each view has folds of its own. Sharper ones are added while they classify clearly better.
+    Rows of weight 0 get margins too, but sway nothing. A `kernel` replaces all others, for rows
+    that only it understands.
     """
     if clock.out_of_time():
-        return [None] * len(VIEWS)
-    n_classes = len(training.classes)
-    multi_class = "ovo" if n_classes <= _MOST_CLASSES_IN_PAIRS else "ovr"
-    validation = CrossValidation(
-        training=training, multi_class=multi_class, balanced=False, tol=_TOL
-    )
-    # More folds make the ranking steadier, but each costs more with more pairs of classes.
-    n_folds = 12 if n_classes == 2 else 10 if n_classes <= 10 else 6
-    n_folds = n_folds if len(training.entry_row) <= _STEADY_ROWS else _FOLDS_OF_MANY_ROWS
-    generator = check_random_state(0 if random_state is None else random_state)
-    pool, scale = _pool(training), training.resolve_gamma("scale")
+        return Evidence()
+    random_state = 0 if random_state is None else random_state
+    generator = check_random_state(random_state)
+    panel = _Panel(training, groups, few_folds, clock, tick)
+    with Workers(n_threads, clock.cancelled) as workers:
+        views, warp = panel.fixed_views(kernel, generator, workers), None
+    seed = random_state if isinstance(random_state, int) else generator.randint(2**31)
+    if warps is None and kernel is None and training.X.shape[1] <= _MOST_WARPED:
+        warps = learn_warps(
+            training, groups=groups, seed=seed, clock=clock.share(0.5), n_threads=n_threads
+        )[0]
+    if warps is not None:
+        views, warp = [*views, panel.learnt_view(warps, seed, n_threads)], warps.mean
+    tick()
+    finished = [margins for margins in views if margins is not None]
+    return Evidence(finished, len(finished) == len(views), warp)
 
-    def consult(task: tuple[View, int], workers: Workers) -> Floats | None:
-        view, seed = task
+
+class _Panel:
+    """Fits the views of one training set, each on folds of its own. None is one out of time."""
+
+    def __init__(
+        self,
+        training: TrainingSet,
+        groups: Indices | None,
+        few_folds: bool,
+        clock: Clock,
+        tick: Callable[[], None],
+    ) -> None:
+        self._training, self._groups, self._clock, self._tick = training, groups, clock, tick
+        n_classes = len(training.classes)
+        multi_class = "ovo" if n_classes <= _MOST_CLASSES_IN_PAIRS else "ovr"
+        self._validation = CrossValidation(
+            training=training, multi_class=multi_class, balanced=False, tol=_TOL
+        )
+        # More folds make the ranking steadier, but each costs more with more pairs of classes.
+        n_folds = 12 if n_classes == 2 else 10 if n_classes <= 10 else 6
+        few_folds |= len(training.entry_row) > _STEADY_ROWS
+        self._n_folds = _FEW_FOLDS if few_folds else n_folds
+        self._pool = _pool(training)
+
+    def fixed_views(
+        self, kernel: Kernel | None, generator: np.random.RandomState, workers: Workers
+    ) -> list[Floats | None]:
+        """From the smoothest up. Sharper ones are added while they classify clearly better."""
+        training = self._training
+        scale = 0.0 if kernel else training.resolve_gamma("scale")
+        size = kernel_size(training, kernel.function) if kernel else 1.0
+
+        def consult(task: tuple[View, int], workers: Workers) -> Floats | None:
+            view, seed = task
+            validation = replace(self._validation, balanced=view.balanced)
+            own = kernel or Kernel("rbf", view.sharpness * scale)
+            folds = self._deal(self._n_folds, seed)
+            margins = self._margins(validation, folds, own, view.C / size, workers.count)
+            if view in VIEWS:
+                self._tick()
+            return margins
+
+        tasks = [(view, generator.randint(2**31)) for view in (*VIEWS, *_SHARPER)]
+        usual, further = tasks[: len(VIEWS)], [] if kernel else tasks[len(VIEWS) :]
+        if self._clock.is_limited:
+            usual.reverse()  # the likeliest to finish goes first; otherwise the dearest does
+        side_by_side = kernel is None and self._validation.gains_from_threads
+        found = workers.share_out(consult, usual, len(usual) if side_by_side else 1)
+        views = [found[usual.index(task)] for task in sorted(usual)]
+        for task in further:
+            if not _last_is_best(views, training):
+                break
+            views.append(consult(task, workers))
+        return views
+
+    def learnt_view(self, warps: Warps, seed: int, n_threads: int) -> Floats | None:
+        """On the warps' own folds. With so many rows that there is one, no label sways it."""
+        training = self._training
+        features = warps.features(training.X)
+        if len(warps.by_fold) > 1:
+            folds = warps.folds(training.X, np.arange(len(training.labels)), training.sample_weight)
+            tested = np.isin(training.members, np.concatenate(warps.held_out))
+            if not tested.all():
+                folds.append(Fold(training.members[tested], training.members[~tested]))
+        else:
+            folds = self._deal(_FEW_FOLDS, seed)
+        validation = replace(self._validation, smoothing=_LEARNT_SMOOTHING).on_features(features)
+        return self._margins(validation, folds, _LEARNT_KERNEL, _LEARNT_C, n_threads)
+
+    def _deal(self, n_folds: int, seed: int) -> list[Fold]:
+        return deal_folds(self._training, n_folds, groups=self._groups, random_state=seed)
+
+    def _margins(
+        self,
+        validation: CrossValidation,
+        folds: Sequence[Fold],
+        kernel: Kernel,
+        C: float,
+        n_threads: int,
+    ) -> Floats | None:
+        training, clock = validation.training, self._clock
         if clock.out_of_time():
             return None
         engines = Engines(
-            kernel=Kernel("rbf", view.sharpness * scale),
-            X=training.X,
-            rows=training.entry_row,
-            clock=clock,
-            n_threads=workers.count,
+            kernel=kernel, X=training.X, rows=training.entry_row, clock=clock, n_threads=n_threads
         )
-        folds = deal_folds(training, n_folds, groups=groups, random_state=seed)
-        folds = [Fold(fold.train[pool[fold.train]], fold.test) for fold in folds]
-        margins = _margins(replace(validation, balanced=view.balanced), folds, engines, view.C)
-        if view in VIEWS:
-            tick()
-        return margins
-
-    tasks = [(view, generator.randint(2**31)) for view in (*VIEWS, *_SHARPER)]
-    usual, further = tasks[: len(VIEWS)], tasks[len(VIEWS) :]
-    if clock.is_limited:
-        usual.reverse()  # the likeliest to finish goes first; otherwise the dearest does
-    with Workers(n_threads, clock.cancelled) as workers:
-        found = workers.share_out(
-            consult, usual, len(usual) if validation.gains_from_threads else 1
-        )
-        # From the smoothest to the sharpest.
-        evidence = [found[usual.index(task)] for task in sorted(usual)]
-        for task in further:
-            if any(margins is None for margins in evidence) or not _last_is_best(
-                evidence, training.labels
-            ):
-                break
-            evidence.append(consult(task, workers))
-    return evidence
-
-
-def _margins(
-    validation: CrossValidation, folds: Sequence[Fold], engines: Engines, C: float
-) -> Floats | None:
-    models = fit_folds(validation, folds, engines, Setting(C))
-    n_classes, pieces = len(validation.training.classes), []
-    for model in models:
-        if not model.finished or engines.clock.out_of_time():
+        folds = [replace(fold, train=fold.train[self._pool[fold.train]]) for fold in folds]
+        models = fit_folds(validation, folds, engines, Setting(C))
+        if len(models) < len(folds):
             return None
-        scores = model.scores()
-        pieces.append(
-            class_margins(scores, n_classes, validation.multi_class, np.arange(n_classes))
-        )
-    rows = np.concatenate([fold.test for fold in folds])
-    return np.concatenate(pieces, axis=1)[:, np.argsort(rows)]
+        n_classes, rows, pieces = len(training.classes), [], []
+        layout = n_classes, validation.multi_class, np.arange(n_classes)
+        weightless = np.array_split(np.flatnonzero(training.sample_weight == 0), len(models))
+        for model, others in zip(models, weightless, strict=True):
+            if not model.finished or clock.out_of_time():
+                return None
+            scores = [model.scores(), *([model.scores_of(others)] if len(others) else [])]
+            pieces.append(class_margins(np.concatenate(scores), *layout))
+            rows += [model.fold.test, others]
+        firsts = np.unique(np.concatenate(rows), return_index=True)[1]
+        return np.concatenate(pieces, axis=1)[:, firsts]
 
 
-def _last_is_best(evidence: Sequence[Floats | None], labels: Indices) -> bool:
+def _last_is_best(views: Sequence[Floats | None], training: TrainingSet) -> bool:
     """Whether the sharpest view so far classifies better than all others, beyond doubt."""
-    hits = [margins[0].argmax(axis=1) == labels for margins in evidence if margins is not None]
+    rows = training.members
+    hits = [m[0, rows].argmax(axis=1) == training.labels[rows] for m in views if m is not None]
+    if len(hits) < len(views):
+        return False
     gains = hits[-1].astype(float) - max(hits[:-1], key=np.count_nonzero)
     return bool(gains.sum() > 2 * np.sqrt(gains @ gains))
 

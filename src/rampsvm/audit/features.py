@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from rampsvm.models.inputs import check_features
-from rampsvm.runtime.arrays import Floats, Matrix, is_sparse
+from rampsvm.runtime.arrays import Floats, Indices, Matrix, is_sparse
 from rampsvm.runtime.clock import Clock
 
 _NARROW = 256  # a sparse matrix with no more columns than this is an ordinary table
@@ -26,13 +26,18 @@ def as_numbers(X: Any, scale: bool) -> tuple[Matrix, dict[str, slice], bool]:
 
         encoding = TableEncoding.fit(X)
         return encoding.transform(X), encoding.spans, False
-    numbers = check_features(BaseEstimator(), X, reset=True)
-    columns = np.arange(numbers.shape[1]) if not is_sparse(X) else np.unique(numbers.indices)
-    if is_sparse(X) and 0 < len(columns) < numbers.shape[1]:  # its width may be huge
-        parts = numbers.data, np.searchsorted(columns, numbers.indices), numbers.indptr
-        numbers = sp.csr_matrix(parts, shape=(numbers.shape[0], len(columns)))
+    numbers, columns = without_empty_columns(check_features(BaseEstimator(), X, reset=True))
     names = list(map(str, X.columns)) if is_table else [f"column {k}" for k in columns]
     return numbers, {name: slice(k, k + 1) for k, name in enumerate(names)}, scale
+
+
+def without_empty_columns(X: Matrix) -> tuple[Matrix, Indices]:
+    """And the columns that are left. A sparse matrix may be far wider than its values need."""
+    columns = np.unique(X.indices) if is_sparse(X) else np.arange(X.shape[1])
+    if 0 < len(columns) < X.shape[1]:
+        parts = X.data, np.searchsorted(columns, X.indices), X.indptr
+        X = sp.csr_matrix(parts, shape=(X.shape[0], len(columns)))
+    return X, columns
 
 
 def comparable(X: Matrix, clock: Clock) -> Matrix:

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from rampsvm.audit.evidence import VIEWS, gather_evidence
+from rampsvm.audit.evidence import MOST_CLASSES, VIEWS, Evidence, gather_evidence
 from rampsvm.audit.features import as_numbers, comparable
 from rampsvm.audit.giveaways import LabelCopyWarning, find_giveaways, without_copies
 from rampsvm.audit.issues import LabelIssues
-from rampsvm.audit.noise import weigh_labels
+from rampsvm.audit.reasons import Reasons
 from rampsvm.audit.sketch import sketch_labels
+from rampsvm.audit.verdict import Verdict
 from rampsvm.models.inputs import check_labels
 from rampsvm.models.training import TrainingSet
 from rampsvm.runtime import options as allow
+from rampsvm.runtime.arrays import Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.progress import progress_bar
 from rampsvm.runtime.threads import single_threaded_blas, thread_count
 from rampsvm.selection.splitting import check_groups
 
-MOST_CLASSES = 200
-_SHARE_FOR_REASONS, _LEAST_FOR_REASONS = 0.1, 0.1  # of max_time, and in seconds
 _RULES = {
     "scale": allow.FLAG,
     "drop_copies": allow.FLAG,
@@ -71,7 +71,7 @@ def find_label_issues(
     clock = Clock.starting_now(max_time)
     indexes = [getattr(table, "index", None) for table in (X, y)]
     index = next((i for i in indexes if i is not None and not callable(i)), None)
-    X, spans, scale = as_numbers(X, scale)
+    cells, (X, spans, scale) = X, as_numbers(X, scale)
     classes, labels = check_labels(y, X.shape[0])
     if len(classes) > MOST_CLASSES:
         raise ValueError(
@@ -86,33 +86,47 @@ def find_label_issues(
     X = comparable(X, clock.share(0.3)) if scale else X
     training = TrainingSet(X, classes, labels, np.ones(len(labels)), None)
 
-    with progress_bar(verbose, "Checking labels", len(VIEWS), 1.0) as bar, single_threaded_blas():
-        sketch = None if max_time is None else sketch_labels(training, group_codes, clock)
-        # Sums in the canonical order make the result independent of the caller's.
-        rows, views = training.members if sketch is None else sketch.rows, []
-        if len(rows) == len(labels):
-            views = gather_evidence(
+    verdict, evidence, shortfall = judge_labels(
+        training,
+        groups=group_codes,
+        random_state=random_state,
+        n_threads=thread_count(n_jobs),
+        clock=clock,
+        verbose=verbose,
+    )
+    if shortfall:
+        warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
+    reasons = Reasons(training, cells, evidence.warp, max_time)
+    return LabelIssues(training, verdict, reasons, index)
+
+
+def judge_labels(
+    training: TrainingSet, *, groups: Indices | None, clock: Clock, verbose: bool, **options: Any
+) -> tuple[Verdict, Evidence, str]:
+    """The best verdict that time allows, and what to say if that was too little.
+
+    `options` are those of `gather_evidence`.
+    """
+    n_rows, evidence = len(training.labels), Evidence()
+    with (
+        progress_bar(verbose, "Checking labels", len(VIEWS) + 1, 1.0) as bar,
+        single_threaded_blas(),
+    ):
+        sketch = sketch_labels(training, groups, clock) if clock.is_limited else None
+        if sketch is None or len(sketch.verdict.rows) == n_rows:
+            evidence = gather_evidence(
                 training,
-                groups=group_codes,
-                random_state=random_state,
-                n_threads=thread_count(n_jobs),
+                groups=groups,
                 clock=clock if sketch is None else sketch.time_for_more,
                 tick=bar.finish_one if bar else lambda: None,
+                **options,
             )
-        finished = [margins[:, rows] for margins in views if margins is not None]
-        cut_short = len(finished) < max(len(views), 1)
-        if sketch is not None and not finished:
-            verdict = sketch.verdict
-        else:
-            stopgap = [sketch.evidence] if sketch is not None and cut_short else []
-            verdict = weigh_labels(np.concatenate(finished + stopgap), labels[rows], clock)
-
-    if cut_short:
-        sample = f" It checked {len(rows):,} of {len(labels):,} rows." * (len(rows) < len(labels))
-        outcome = "it may have missed some" if verdict.judged.any() else "no label could be judged"
-        message = f"Time ran out in the search for wrong labels, so {outcome}.{sample}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    for_reasons = (
-        None if max_time is None else max(_SHARE_FOR_REASONS * max_time, _LEAST_FOR_REASONS)
-    )
-    return LabelIssues(training, rows, verdict, index, for_reasons)
+        if sketch is None or evidence.is_complete:
+            return evidence.weigh(training, clock), evidence, ""
+        verdict = sketch.verdict
+        if evidence.views:
+            verdict = evidence.weigh(training, clock, [sketch.evidence])
+    n_checked = len(verdict.rows)
+    sample = f" It checked {n_checked:,} of {n_rows:,} rows." * (n_checked < n_rows)
+    outcome = "it may have missed some" if verdict.judged.any() else "no label could be judged"
+    return verdict, evidence, f"Time ran out in the search for wrong labels, so {outcome}.{sample}"

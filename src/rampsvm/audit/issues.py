@@ -5,13 +5,13 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
-from rampsvm.audit.noise import Verdict
+from rampsvm.audit.reasons import Reasons
+from rampsvm.audit.verdict import Verdict
 from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.cached import cached_property
-from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.wording import counted, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 UNSURE = "unsure"
 _FLAG_FROM = 1 / 3  # a missed error is taken to cost twice a needless look
 _CLEAR_SHARE = 0.6  # of the chance of being wrong, that one other class must have to be suggested
-_N_SIMILAR = 10
-_MOST_NAMED = 3
+_FEW_IN_DOUBT = 0.01  # of the rows; where models contradict no more, few errors can be hiding
+# A class is tiny with so few rows and this share of another's, and inside it with that share there.
+_TINY_ROWS, _TINY_SHARE, _INSIDE = 10, 0.2, 0.8
 _LITTLE = "Little speaks against its label."
 _UNCHECKED = "Time ran out before its label was checked."
-# The search for neighbours looks at the clock after so many products; ranking a row costs some too.
-_PRODUCTS_AT_ONCE, _COST_OF_A_ROW = 10**9, 100
-_LEAST_EXPLAINED = 1000  # so many of the top rows have their neighbours looked up in a frame
+# So many of a list's first rows have their neighbours looked up, and further flagged ones up to so
+# many comparisons.
+_LEAST_EXPLAINED, _MOST_COMPARISONS = 1000, 5 * 10**8
 
 
 class LabelIssues:
@@ -41,35 +42,41 @@ class LabelIssues:
     has_suggestion : False where `suggested` is "unsure".
     classes : the sorted labels.
     noise_rates : by true class, the estimated share of its rows that got each label.
+    in_doubt : the rows that the models contradict, but that may only lie where classes overlap.
+    merges : from each tiny class that lies inside another, to that one.
     """
 
     def __init__(
         self,
         training: TrainingSet,
-        rows: Indices,
         verdict: Verdict,
+        reasons: Reasons,
         index: Any = None,
-        time_for_reasons: float | None = None,
+        settled: Mask | None = None,
     ) -> None:
-        """`verdict` is on `rows`."""
-        self._time_for_reasons = time_for_reasons
-        self._labels, self._judged, self._index = training.labels, verdict.judged, index
-        self._point = training.point_of_rows()
-        self._X = training.X
+        """The rows that a person has `settled` are neither flagged nor in doubt."""
+        self._labels, self._judged = training.labels, verdict.judged
+        self._reasons, self._index = reasons, index
         self.classes, self.noise_rates = training.classes, verdict.noise_rates
         self.given = self.classes[self._labels]
-        self.checked: Mask = np.bincount(rows, minlength=len(self._labels)) > 0
-        others = np.zeros((len(self._labels), len(self.classes)))
-        others[rows] = verdict.chances
-        others[rows, self._labels[rows]] = 0
+        self.checked: Mask = np.bincount(verdict.rows, minlength=len(self._labels)) > 0
+        others = verdict.doubts(self._labels)
         self._rival = others.argmax(axis=1)
         self.scores: Floats = np.minimum(others.sum(axis=1), 1.0)
-        self.flagged: Mask = (self.scores >= _FLAG_FROM) & self._judged[self._labels]
+        is_open = self._judged[self._labels] & (True if settled is None else ~settled)
+        self.flagged: Mask = (self.scores >= _FLAG_FROM) & is_open
         self.has_suggestion = ~self.flagged | (others.max(axis=1) >= _CLEAR_SHARE * self.scores)
         self.suggested = self.classes.astype(object)[
             np.where(self.flagged, self._rival, self._labels)
         ]
         self.suggested[~self.has_suggestion] = UNSURE
+        predicted = self._labels.copy()
+        predicted[verdict.rows] = verdict.predicted
+        self.in_doubt: Mask = (predicted != self._labels) & is_open & ~self.flagged
+        self._hosts = _hosts(self._labels, predicted, self._judged)
+        self._is_stray: Mask = np.isin(self._labels, list(self._hosts))
+        names = self.classes.tolist()
+        self.merges = {names[tiny]: names[host] for tiny, host in self._hosts.items()}
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -81,24 +88,57 @@ class LabelIssues:
             "see to_frame() and summary()>"
         )
 
+    def __str__(self) -> str:
+        return " ".join([self.conclusion, *self.remarks])
+
+    @property
+    def conclusion(self) -> str:
+        """What was found, and whether more errors may be hiding, in a sentence or two."""
+        if not self._judged.any():
+            return "No label could be judged: the features say too little of the classes."
+        n_flagged, n_in_doubt = int(self.flagged.sum()), int(self.in_doubt.sum())
+        if n_in_doubt <= _FEW_IN_DOUBT * self.checked.sum():
+            if n_flagged:
+                return f"Flagged {counted(n_flagged, 'label')}."
+            rest = "" if self._judged.all() and self.checked.all() else " among those judged"
+            return f"No wrong label was found{rest}."
+        found = f"Flagged {counted(n_flagged, 'label')}." if n_flagged else "No label stands out."
+        return (
+            f"{found} Models disagree with {counted(n_in_doubt, 'other' if n_flagged else 'label')}"
+            ", where errors cannot be told from classes that overlap."
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        """On the classes that could not be judged."""
+        sizes = np.bincount(self._labels, minlength=len(self.classes))
+        remarks = [
+            f"The class {quoted([self.classes[tiny]])} ({counted(sizes[tiny], 'row')}) lies inside "
+            f"{quoted([self.classes[host]])}: merge them if they are one class."
+            for tiny, host in self._hosts.items()
+        ]
+        others = [k for k in np.flatnonzero(~self._judged & (sizes > 0)) if k not in self._hosts]
+        if others and self._judged.any():
+            names = quoted(self.classes[others], 8)
+            remarks.append(f"Not judged, being too rare or too mixed with other classes: {names}.")
+        return remarks
+
     @cached_property
     def ranking(self) -> Indices:
         """The rows' positions, the most suspect first."""
-        return np.lexsort((-self.scores, ~self.flagged))
+        return np.lexsort((-self.scores, ~self._is_stray, ~self.flagged))
 
     def to_frame(self) -> "pd.DataFrame":
         """All the rows, ranked, under the input's index."""
         import pandas as pd
 
         rows = self.ranking
-        explained = max(int(self.flagged.sum()), _LEAST_EXPLAINED)
-        rest = [self._reason(row, None, self._index) for row in rows[explained:]]
         columns = {
             "label": self.given[rows],
             "score": self.scores[rows],
             "flagged": self.flagged[rows],
             "suggested": self.suggested[rows],
-            "reason": self.reasons(rows[:explained]) + rest,
+            "reason": self.reasons(rows),
         }
         return pd.DataFrame(columns, index=rows if self._index is None else self._index[rows])
 
@@ -129,83 +169,33 @@ class LabelIssues:
     def reasons(self, rows: Sequence[int] | Indices, names: Any = None) -> list[str]:
         """Other rows are cited as `names[position]`, by default from the input's index."""
         names = self._index if names is None else names
-        nearest = self._nearest(np.asarray(rows, dtype=np.intp))
+        rows = np.asarray(rows, dtype=np.intp)
+        affordable = min(self.flagged[rows].sum(), _MOST_COMPARISONS // len(self))
+        nearest = self._reasons.nearest(rows[: max(_LEAST_EXPLAINED, affordable)])
         return [self._reason(row, near, names) for row, near in zip_longest(rows, nearest)]
 
     def _reason(self, row: int, near: Indices | None, names: Any) -> str:
-        if plain := self._conflict(row, names) or self._unjudged(row):
-            return plain
-        if near is not None:
-            return self._likeness(row, near, names)
-        if self.flagged[row]:
-            return f"Models that never saw its label take it for {self.classes[self._rival[row]]}."
-        return _LITTLE
-
-    @cached_property
-    def _search(self) -> NearestNeighbors:
-        count = min(_N_SIMILAR + 1, len(self))
-        return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(self._X)
-
-    def _nearest(self, rows: Indices) -> list[Indices]:
-        """The most similar other rows, the nearest first, for as many of `rows` as time allows."""
-        clock = Clock.starting_now(self._time_for_reasons)
-        affordable = _PRODUCTS_AT_ONCE // (self._X.size + _COST_OF_A_ROW * len(self)) + 1
-        step = len(rows) if self._time_for_reasons is None else affordable
-        found: list[Indices] = []
-        while len(found) < len(rows) and not (found and clock.out_of_time()):
-            queries = self._X[rows[len(found) : len(found) + step]]
-            found.extend(self._search.kneighbors(queries, return_distance=False))
-        return [near[near != row][:_N_SIMILAR] for row, near in zip(rows, found, strict=False)]
-
-    @cached_property
-    def _copies(self) -> dict[int, dict[int, Indices]]:
-        """For each point whose copies disagree, its rows by their label."""
-        order = np.lexsort((self._labels, self._point))
-        point, label = self._point[order], self._labels[order]
-        disputed = np.isin(point, point[1:][(np.diff(point) == 0) & (np.diff(label) != 0)])
-        keys = (point * len(self.classes) + label)[disputed]
-        copies: dict[int, dict[int, Indices]] = {}
-        for rows in np.split(order[disputed], np.flatnonzero(np.diff(keys)) + 1):
-            if len(rows):
-                copies.setdefault(self._point[rows[0]], {})[self._labels[rows[0]]] = rows
-        return copies
-
-    def _conflict(self, row: int, names: Any) -> str:
-        if (copies := self._copies.get(self._point[row])) is None:
-            return ""
-        own = self._labels[row]
-        others = max((rows for label, rows in copies.items() if label != own), key=len)
-        n_copies = sum(map(len, copies.values())) - 1
-        who = "its duplicate" if n_copies == 1 else f"{len(others)} of its {n_copies} duplicates"
-        return f"Conflicting duplicates: {who} {self._have(others, names)}."
-
-    def _unjudged(self, row: int) -> str:
+        label = self._labels[row]
+        if conflict := self._reasons.conflict(row, names):
+            return conflict
         if not self.checked[row]:
             return _UNCHECKED
-        if self._judged[self._labels[row]]:
-            return ""
-        return "Its class is too rare, or too mixed with others, to be judged."
-
-    def _likeness(self, row: int, near: Indices, names: Any) -> str:
-        labels, own = self._labels[near], self._labels[row]
-        if not (labels != own).any():
-            agree = f"Its {len(near)} most similar rows have the same label"
-            if self.flagged[row]:
-                rival = self.classes[self._rival[row]]
-                return f"{agree} ({_cite(near, names)}), but they lie among rows labelled {rival}."
-            return f"{agree}."
-        rival = self._rival[row]
-        if rival == own or rival not in labels:
-            rival = np.bincount(labels[labels != own]).argmax()
-        others = near[labels == rival]
-        return f"{len(others)} of its {len(near)} most similar rows {self._have(others, names)}."
-
-    def _have(self, rows: Indices, names: Any) -> str:
-        verb = "is" if len(rows) == 1 else "are"
-        return f"{verb} labelled {self.given[rows[0]]} ({_cite(rows, names)})"
+        if label in self._hosts:
+            return f"Its whole class lies inside {self.classes[self._hosts[label]]}."
+        if not self._judged[label]:
+            return "Its class is too rare, or too mixed with others, to be judged."
+        if self.flagged[row] or self.in_doubt[row]:
+            return self._reasons.against(row, self._rival[row], near, names)
+        return _LITTLE if near is None else self._reasons.likeness(row, near, names)
 
 
-def _cite(rows: Indices, names: Any) -> str:
-    cited = [row if names is None else names[row] for row in rows[:_MOST_NAMED]]
-    shown = ", ".join("/".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in cited)
-    return f"{'row' if len(rows) == 1 else 'rows'} {shown}{', ...' * (len(rows) > _MOST_NAMED)}"
+def _hosts(labels: Indices, predicted: Indices, judged: Mask) -> dict[int, int]:
+    """For each tiny class whose rows are taken for one other's, that one."""
+    sizes, hosts = np.bincount(labels, minlength=len(judged)), {}
+    for tiny in np.flatnonzero(~judged & (sizes > 0) & (sizes <= _TINY_ROWS)):
+        votes = np.bincount(predicted[labels == tiny])
+        host = int(votes.argmax())
+        inside = votes[host] >= _INSIDE * sizes[tiny] and sizes[tiny] <= _TINY_SHARE * sizes[host]
+        if inside and judged[host]:
+            hosts[int(tiny)] = host
+    return hosts

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
-from rampsvm.audit.noise import Verdict, weigh_labels
 from rampsvm.audit.sampling import stratified_sample
+from rampsvm.audit.verdict import Verdict, weigh_labels
 from rampsvm.kernels.distinct import weighted_variance
 from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
@@ -30,9 +30,8 @@ _RESERVE = 3.0  # weighing the SVMs' evidence takes up to this many times as lon
 
 
 class Sketch(NamedTuple):
-    rows: Indices  # that there was time for, in the canonical order
     evidence: Floats
-    verdict: Verdict
+    verdict: Verdict  # on the rows that there was time for, in the canonical order
     time_for_more: Clock  # runs out early enough for more evidence to be weighed
 
 
@@ -47,12 +46,12 @@ def sketch_labels(training: TrainingSet, groups: Indices | None, clock: Clock) -
         rows = stratified_sample(training.members, training.labels, size)
         evidence = _evidence(training, rows, fold)
         halfway = time.monotonic()
-        verdict = weigh_labels(evidence, training.labels[rows], clock.share(0.1))
+        verdict = weigh_labels(evidence, training.labels, rows, clock.share(0.1))
         end = time.monotonic()
         affordable = len(rows) * _SPENT * clock.seconds_left / (end - start + 1e-9)
         if len(rows) == len(fold) or affordable < min(2 * len(rows), len(fold)):
             deadline = clock.deadline - _RESERVE * (end - halfway)
-            return Sketch(rows, evidence, verdict, replace(clock, deadline=deadline))
+            return Sketch(evidence, verdict, replace(clock, deadline=deadline))
         size = int(min(affordable, len(fold)))
 
 

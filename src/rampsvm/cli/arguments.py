@@ -152,7 +152,7 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar=("TRUE", "PREDICTED", "COST"),
         help="the cost of one kind of error, others costing 1; repeatable",
     )
-    add("--no-audit", action="store_true", help="do not look for wrong labels")
+    add("--no-audit", action="store_true", help="do not list the labels that look wrong")
     add = parser.add_argument_group("model", "A setting given here is not tuned.").add_argument
     kernels = ("auto", "blend", "laplacian", "rbf", "linear", "poly", "sigmoid")
     add(
@@ -164,6 +164,7 @@ def _add_model(parser: ArgumentParser) -> None:
     add("-C", "--C", type=_positive, help="the cost of a margin violation")
     add("--gamma", type=_positive, help="of the kernel, on the scaled columns")
     add("--mu", type=_positive, help="where the ramp levels off; inf is a plain SVM")
+    add("--no-screen", action="store_true", help="train on the labels that look wrong too")
     add("--degree", type=_count, default=3, help="of the polynomial kernel; default: 3")
     add("--coef0", type=float, default=1.0, help="of the poly and sigmoid kernels; default: 1")
     add(

@@ -21,20 +21,20 @@ def run(arguments: Namespace) -> None:
     training = TrainingFile.read(arguments)
     data, source = training.data, training.source
     model = TableClassifier(**training.options).set_params(max_time=clock.max_time)
-    suspects, read = model.find_suspects(
+    audit, read = model.find_suspects(
         data.X, data.labels, top=arguments.top, review=training.review
     )
     files = {"suspects": suspects_path(folder, [arguments.data, *arguments.review])}
     folder.mkdir(parents=True, exist_ok=True)
     with writing(files) as drafts:
-        drafts["suspects"].write_bytes(render_suspects(suspects, data, read.roles))
+        drafts["suspects"].write_bytes(render_suspects(audit.ranking, data, read.roles))
     path = files["suspects"]
 
     sizes = dict(zip(read.classes, np.bincount(read.examples.given).tolist(), strict=True))
     table = source, read.roles.target, sizes, column_readings(read.encoding, read.roles)
     notes = [*source.notes, *read.notes]
     if arguments.json:
-        found = {"suspects": summary.suspects_json(suspects), "files": files}
+        found = {"suspects": summary.audit_json(audit), "files": files}
         summary.print_json({**summary.table_json(*table), "notes": notes, **found})
         return
     advice = (
@@ -46,7 +46,8 @@ def run(arguments: Namespace) -> None:
             *summary.table_lines(Path(arguments.data).name, *table),
             *summary.note_lines([*summary.stray_notes(read.encoding, data.X), *notes]),
             "",
-            *summary.suspect_lines(suspects, arguments.top),
-            *(["", *summary.wrapped(advice)] if len(suspects) else []),
+            *summary.audit_lines(audit),
+            "",
+            *summary.wrapped(advice),
         ]
     )

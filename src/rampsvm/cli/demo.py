@@ -13,7 +13,7 @@ from rampsvm.cli.outputs import check_folder
 from rampsvm.io.atomic import replacing_all
 
 _TRAINING_ROWS = 400
-_FLIPS = 32
+_MISSED = 0.3  # of the malignant tumours, as in the study's one-way noise
 
 
 def run(arguments: Namespace) -> None:
@@ -22,9 +22,10 @@ def run(arguments: Namespace) -> None:
     rng = np.random.default_rng(0)
     data = load_breast_cancer(as_frame=True)
     order = rng.permutation(len(data.target))
-    flipped = rng.choice(_TRAINING_ROWS, _FLIPS, replace=False)
     labels = data.target.to_numpy()[order]
-    labels[flipped] = 1 - labels[flipped]
+    malignant = np.flatnonzero(labels[:_TRAINING_ROWS] == 0)
+    flipped = rng.choice(malignant, round(_MISSED * len(malignant)), replace=False)
+    labels[flipped] = 1
     table = data.data.iloc[order].assign(diagnosis=data.target_names[labels])
 
     training, test = folder / "tumours.csv", folder / "tumours-test.csv"
@@ -56,15 +57,15 @@ def run(arguments: Namespace) -> None:
     assert suspects is not None
     found = int(suspects.index.isin(flipped + 2).sum())  # rows count from 1, after the header
     if arguments.json:
-        summary.print_json({**result.as_json(), "flipped": _FLIPS, "flipped_found": found})
+        summary.print_json({**result.as_json(), "flipped": len(flipped), "flipped_found": found})
         return
     summary.print_lines(
         [
-            f"The Wisconsin breast cancer data, with {_FLIPS} of {_TRAINING_ROWS} training labels "
-            "flipped and the test labels true.",
+            f"The Wisconsin breast cancer data, with {_MISSED:.0%} of the malignant training rows "
+            "labelled benign. Test labels are true.",
             f"$ {summary.shell_command('rampsvm', *command)}",
             *result.lines(),
-            f"{found} of these {len(suspects)} are among the {_FLIPS} labels that were flipped.",
+            f"{found} of the {len(suspects)} flagged are among the {len(flipped)} flipped labels.",
             "",
             *result.next_steps(test),
         ]

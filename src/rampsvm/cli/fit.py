@@ -68,20 +68,16 @@ class Result:
             *summary.note_lines([*self.strays, *self.source.notes, *model.notes_]),
             "",
             *summary.score_lines(model.assessment_),
+            *summary.wrapped(phrases.screening_line(model)),
             f"Model: {phrases.model_line(model)}",
             *summary.wrapped(phrases.convergence(model.certificate_)),
-            *(
-                []
-                if model.suspects_ is None
-                else ["", *summary.suspect_lines(model.suspects_, self.arguments.top)]
-            ),
+            *([] if model.audit_ is None else ["", *summary.audit_lines(model.audit_)]),
         ]
 
     def next_steps(self, new_rows: object) -> list[str]:
         files, command = self.files, summary.shell_command
         lines = [f"Done in {self.seconds:.1f} s. Next:", f"  open {command(files['report'])}"]
-        suspects = self.model.suspects_
-        if suspects is not None and len(suspects) and not self.arguments.scheduler:
+        if "suspects" in files and not self.arguments.scheduler:
             another = "one more " * bool(self.arguments.review)
             lines += summary.wrapped(
                 f"write keep, relabel or drop in the decision column of {files['suspects']}, then "
@@ -92,7 +88,16 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         model, svm = self.model, self.model.model_
-        claims = ("status", "verdict", "objective", "gap", "residual", "is_kkt", "sampled_share")
+        claims = (
+            "status",
+            "verdict",
+            "objective",
+            "gap",
+            "residual",
+            "is_kkt",
+            "sampled_share",
+            "screened",
+        )
         return {
             **summary.table_json(*self._table()),
             "notes": [*self.source.notes, *model.notes_],
@@ -106,7 +111,7 @@ class Result:
                 "support_vectors": len(svm.support_) if hasattr(svm, "support_") else None,
             },
             "certificate": {name: getattr(model.certificate_, name) for name in claims},
-            "suspects": summary.suspects_json(model.suspects_),
+            "suspects": summary.audit_json(model.audit_),
             "files": self.files,
             "seconds": self.seconds,
         }
@@ -124,6 +129,7 @@ def fit_and_write(arguments: Namespace) -> Result:
         class_weight=_class_weight(arguments.class_weight),
         costs={(true, called): _number(cost, "--cost") for true, called, cost in arguments.cost}
         or None,
+        screen=False if arguments.no_screen else "auto",
         audit=not arguments.no_audit,
     )
     with warnings.catch_warnings():
@@ -135,9 +141,9 @@ def fit_and_write(arguments: Namespace) -> Result:
     name = "standard input" if arguments.data == "-" else Path(arguments.data).name
     page = render_report(model, title=name, notes=tuple(source.notes))
     contents = {"report": page.encode(errors="replace")}
-    if model.suspects_ is not None:
+    if model.audit_ is not None:
         files["suspects"] = suspects_path(folder, inputs)
-        contents["suspects"] = render_suspects(model.suspects_, data, model.roles_)
+        contents["suspects"] = render_suspects(model.audit_.ranking, data, model.roles_)
     folder.mkdir(parents=True, exist_ok=True)
     with writing(files) as drafts:
         save(model, drafts["model"])

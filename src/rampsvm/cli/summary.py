@@ -20,6 +20,7 @@ from rampsvm.report import phrases
 from rampsvm.runtime.wording import counted, quoted, shortened
 from rampsvm.tables.assessment import Assessment
 from rampsvm.tables.metrics import show
+from rampsvm.tables.suspects import Audit
 
 _WIDTH = 100
 _TOP_SUSPECTS = 5
@@ -133,25 +134,30 @@ def score_json(assessment: Assessment | None) -> dict[str, Any] | None:
     return {**asdict(assessment), "confusion": assessment.confusion.astype(int)}
 
 
-def suspect_lines(suspects: pd.DataFrame, asked: int | None) -> list[str]:
-    if suspects.empty:
-        return [f"{phrases.no_suspects(suspects)}; --top 20 would list the likeliest all the same."]
-    top = suspects.head(_TOP_SUSPECTS).rename_axis("row").reset_index()
+def audit_lines(audit: Audit) -> list[str]:
+    conclusion = wrapped(phrases.conclusion(audit))
+    if audit.ranking.empty:
+        return conclusion
+    top = audit.ranking.head(_TOP_SUSPECTS).rename_axis("row").reset_index()
     names = ["row", *["id"] * bool((top["id"].astype(str) != "").any()), "given", "suggested"]
     lines = aligned([names, *top[names].map(lambda cell: shortened(cell, 20)).to_numpy().tolist()])
     indent = max(map(len, lines)) + 2
     brief = top["reason"].str.replace(r" \(rows? [^()]*\)", "", regex=True)  # the file cites them
     reasons = ["reason", *(shortened(text, max(_WIDTH - indent, 30)) for text in brief)]
-    count = counted(len(suspects), "likeliest suspect" if asked else "suspect label")
-    title = count + f"; the first {_TOP_SUSPECTS}:" if len(suspects) > len(top) else f"{count}:"
     return [
-        title,
+        *conclusion,
+        f"{phrases.listed(audit, len(top))}:",
         *(line.ljust(indent) + reason for line, reason in zip(lines, reasons, strict=True)),
     ]
 
 
-def suspects_json(suspects: pd.DataFrame | None) -> dict[str, Any] | None:
-    if suspects is None:
+def audit_json(audit: Audit | None) -> dict[str, Any] | None:
+    if audit is None:
         return None
-    top = suspects.drop(columns=["decision", "new_label", "check"]).head(20).rename_axis("row")
-    return {"count": len(suspects), "top": top.reset_index().to_dict("records")}
+    top = audit.ranking.drop(columns=["decision", "new_label", "check"]).head(20)
+    return {
+        "count": len(audit.suspects),
+        "flagged": audit.n_flagged,
+        "conclusion": audit.conclusion,
+        "top": top.rename_axis("row").reset_index().to_dict("records"),
+    }

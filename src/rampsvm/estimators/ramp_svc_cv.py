@@ -1,12 +1,15 @@
 """The classifier that chooses its own C, γ and μ."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer_names
 
+from rampsvm.audit.screening import screen
 from rampsvm.estimators.ramp_svc import RampSVC
 from rampsvm.models.fitted import FittedModel
 from rampsvm.models.fitting import fit_model
@@ -15,9 +18,10 @@ from rampsvm.runtime.clock import Clock
 from rampsvm.selection.candidates import tabulate
 from rampsvm.selection.grid import make_grid
 from rampsvm.selection.out_of_fold import calibrate
+from rampsvm.selection.splitting import check_groups
 from rampsvm.selection.tuning import tune
 
-_SEARCH_SHARE = 0.5  # of `max_time`; the rest is for the final fit
+_SCREENING_SHARE, _SEARCH_SHARE = 0.3, 0.5  # of the time left; the rest is for the final fit
 _SPLITTER = allow.Allowed(
     "a splitter or a list of splits",
     lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)),
@@ -25,7 +29,7 @@ _SPLITTER = allow.Allowed(
 
 
 class RampSVCCV(RampSVC):
-    """Chooses C, gamma and mu by cross-validation, then fits all the rows with them.
+    """Sets wrong labels aside, chooses C, gamma and mu by cross-validation, and fits the rest.
 
     Hinge loss is among the candidates, so the result is a plain SVM where that is better. Apart
     from `C`, `gamma`, `mu` and `warm_start`, it has all of `RampSVC`'s options and attributes.
@@ -36,6 +40,9 @@ class RampSVCCV(RampSVC):
         The values to try, or how many to spread over the default range. `gammas` may hold "scale".
     mus : list or None, default=None
         None is [inf, 2, 1.5]; [inf] tunes a plain SVM.
+    screen : bool or "auto", default="auto"
+        Train without the rows that held-out models show to be mislabelled. "auto" does so unless
+        `mus` asks for hinge loss alone.
     cv : int, splitter or list of (train, test), default=5
         A number gives stratified folds that keep groups, and copies of a row, together.
     scoring : str, callable or None, default=None
@@ -45,12 +52,14 @@ class RampSVCCV(RampSVC):
     refit : bool, default=True
         Fit all the rows with the best candidate.
     max_time : float or None, default=None
-        Seconds for everything. The search may use half, and then takes its best so far.
+        Seconds for everything. The search takes its best so far once half of the rest is gone.
 
     Attributes
     ----------
     best_params_, best_score_, best_index_, cv_results_, n_splits_
         As in `GridSearchCV`. Among equal scores the smaller model is the best.
+    screened_ : ndarray
+        The rows that were set aside. They are still scored, and count as errors in accuracy.
     best_estimator_ : RampSVC
         The final fit, without the record of the search.
     comparison_ : LossComparison or None
@@ -60,6 +69,7 @@ class RampSVCCV(RampSVC):
     Cs: Any
     gammas: Any
     mus: Any
+    screen: bool | str
     cv: Any
     scoring: Any
     prune: bool
@@ -71,6 +81,7 @@ class RampSVCCV(RampSVC):
         "Cs": allow.whole(1) | allow.VALUES | allow.NONE,
         "gammas": allow.whole(1) | allow.VALUES | allow.NONE,
         "mus": allow.VALUES | allow.NONE,
+        "screen": allow.FLAG | allow.one_of("auto"),
         "cv": allow.whole(2) | _SPLITTER | allow.NONE,
         "scoring": allow.one_of(*get_scorer_names()) | allow.FUNCTION | allow.NONE,
         "prune": allow.FLAG,
@@ -84,6 +95,7 @@ class RampSVCCV(RampSVC):
         Cs: Any = None,
         gammas: Any = None,
         mus: Any = None,
+        screen: bool | str = "auto",
         cv: Any = 5,
         scoring: Any = None,
         prune: bool = True,
@@ -115,10 +127,16 @@ class RampSVCCV(RampSVC):
             self.__dict__.pop("fitted_", None)
             options, clock = self._fit_options(), Clock.starting_now(self.max_time)
             training = self._training_set(X, y, sample_weight, options)
+            grid = make_grid(training, options, Cs=self.Cs, gammas=self.gammas, mus=self.mus)
+            is_robust = any(candidate.mu < math.inf for candidate in grid)
+            if is_robust if self.screen == "auto" else self.screen:
+                codes = check_groups(groups, len(training.labels))
+                training = screen(training, options, codes, clock.share(_SCREENING_SHARE))
+            self.screened_ = np.flatnonzero(training.screened)
             tuned = tune(
                 training,
                 options,
-                make_grid(training, options, Cs=self.Cs, gammas=self.gammas, mus=self.mus),
+                grid,
                 clock.share(_SEARCH_SHARE if self.refit else 1),
                 cv=self.cv,
                 groups=groups,

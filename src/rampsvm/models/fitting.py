@@ -49,6 +49,8 @@ def fit_model(
     solve: Callable[[BinaryProblem, Solver], Certificate] | None = None,
 ) -> FittedModel:
     """Start from the `earlier` model if it fits the data. `solve` replaces `minimise_loss`."""
+    scope = {"smoothing": float(options.smoothing), "screened": int(training.screened.sum())}
+    training = training.without_screened()
     pairs = class_pairs(len(training.classes), options.multi_class)
     if options.kernel == "linear":
         check_linear_size(training.X.shape[1], len(pairs))
@@ -83,7 +85,7 @@ def fit_model(
     decision = DecisionFunction.of(*layout, parts, training.X, training.labels)
     shape = getattr(training.X, "shape", (len(training.labels),))
     model = FittedModel.of(decision, parts, training.classes, training.class_weight, shape)
-    return model.qualified(smoothing=float(options.smoothing)) if options.smoothing else model
+    return model.qualified(**scope) if any(scope.values()) else model
 
 
 def _effort_for_each(training: TrainingSet, effort: float, n_problems: int) -> float:

@@ -3,12 +3,15 @@
 import math
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.jit import compiled_sums
 
 _LEAST_SLOPE = 1e-3  # per standard deviation, so that a higher score is always more probable
 _RIDGE = 1e-9  # settles what the rows leave open
+_REFIT_RIDGE = 0.03  # keeps the slopes finite where wrong labels explain every error
 
 
 def fit_softmax(features: Floats, labels: Indices, weights: Floats) -> tuple[Floats, Floats]:
@@ -24,8 +27,7 @@ def fit_softmax(features: Floats, labels: Indices, weights: Floats) -> tuple[Flo
     spreads = np.sqrt((shares @ features**2).sum(axis=1) / n_classes)
     spreads = np.where(spreads > 1e-9, spreads, 1.0)
     features = np.ascontiguousarray(features / spreads[:, None, None])
-    # Weights that sum to less than the number of rows are shares, not counts.
-    weights = shares * max(weights.sum(), len(weights))
+    weights = as_counts(weights)
     counts = np.bincount(labels, weights, n_classes)
     doubt = 2 / n_classes / (counts + 2)
 
@@ -39,6 +41,45 @@ def fit_softmax(features: Floats, labels: Indices, weights: Floats) -> tuple[Flo
         point[lowest], free[lowest] = _LEAST_SLOPE, False
     slopes = point[:n_features] / spreads
     return slopes, point[n_features:] - slopes @ centres
+
+
+def refit_to_true_classes(
+    features: Floats, recorded: Floats, weights: Floats, slopes: Floats, biases: Floats
+) -> tuple[Floats, Floats]:
+    """From a fit to the labels, the slopes and biases for the classes behind them.
+
+    `recorded` is, by row, each class's chance of getting that row's label.
+    """
+    n_features, weights = len(features), as_counts(weights)
+    centres = features.mean(axis=1)
+    flat = (features - centres[:, None]).reshape(n_features, -1)
+    spreads = flat.std(axis=1) + 1e-9
+    flat /= spreads[:, None]
+    start = np.append(slopes * spreads, biases + slopes @ centres)
+    recorded = np.maximum(recorded, 1e-12)
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        logits = (point[:n_features] @ flat).reshape(recorded.shape) + point[n_features:]
+        before = softmax(logits, axis=1)
+        after = before * recorded
+        total = after.sum(axis=1, keepdims=True)
+        excess, away = (before - after / total) * weights[:, None], point - start
+        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=0)) + _REFIT_RIDGE * away
+        return float(_REFIT_RIDGE * away @ away / 2 - weights @ np.log(total[:, 0])), gradient
+
+    bounds = [(_LEAST_SLOPE, None)] * n_features + [(None, None)] * len(biases)
+    point = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    slopes = point[:n_features] / spreads
+    return slopes, point[n_features:] - slopes @ centres
+
+
+def logits_of(features: Floats, slopes: Floats, biases: Floats) -> Floats:
+    return np.asarray((slopes[:, None, None] * features).sum(axis=0) + biases)
+
+
+def as_counts(weights: Floats) -> Floats:
+    """Weights that sum to less than the number of rows are shares, not counts."""
+    return np.asarray(weights / weights.sum() * max(weights.sum(), len(weights)))
 
 
 def _minimise(

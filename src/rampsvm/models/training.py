@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,7 @@ from rampsvm.models.inputs import (
     rare_class_factors,
     resolve_class_weight,
 )
-from rampsvm.runtime.arrays import Floats, Indices, count_rows
+from rampsvm.runtime.arrays import Floats, Indices, Mask, count_rows
 from rampsvm.runtime.cached import cached_property
 from rampsvm.runtime.jit import compiled
 from rampsvm.runtime.threads import Workers
@@ -42,6 +42,13 @@ def costs_at(C: float, weight: Floats) -> Floats:
     return C * weight if np.inf > C else np.where(weight > 0, C, 0.0)
 
 
+class Screening(NamedTuple):
+    """Which labels held-out models show to be wrong."""
+
+    screened: Mask  # by the caller's rows
+    noise_rates: Floats  # by true class, each label's share of its weight
+
+
 class TrainingSet:
     """Rows with the same features and label are merged into one *entry*, in a canonical order.
 
@@ -49,8 +56,9 @@ class TrainingSet:
     Rows of weight 0 belong to no entry. Entries that differ only in their label share a *point*.
     `X`, `labels` and `sample_weight` are by the caller's rows.
 
-    `class_weight` multiplies each class's costs, and `odds` its calibrated odds. They differ only
-    with `lift_rare`.
+    No model trains on the rows that `screening` sets aside, but folds test and calibrate on them.
+    `class_weight` multiplies each class's costs, and `odds` its calibrated odds. They differ with
+    `lift_rare`, and where classes are balanced after screening.
     """
 
     def __init__(
@@ -62,8 +70,11 @@ class TrainingSet:
         class_weight: Any,
         *,
         lift_rare: bool = False,
+        screening: Screening | None = None,
     ) -> None:
         self.X, self.classes, self.labels, self.sample_weight = X, classes, labels, sample_weight
+        self.screening = screening
+        self.screened = np.zeros(len(labels), bool) if screening is None else screening.screened
         rows = sample_weight.nonzero()[0]
         if sp.issparse(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"):
             rows, new_point = canonical_order(X, rows, labels)
@@ -95,8 +106,14 @@ class TrainingSet:
         self.odds = self.class_weight = resolve_class_weight(
             class_weight, classes, self.class_totals
         )
-        if lift_rare:
-            self.class_weight = self.odds * rare_class_factors(self.odds * self.class_totals)
+        kept_totals = self.class_totals
+        if self.screened.any():
+            kept_totals = np.bincount(labels[rows], self.kept_weight[rows], len(classes)).astype(
+                float
+            )
+            self.class_weight = resolve_class_weight(class_weight, classes, kept_totals)
+        lifts = rare_class_factors(self.class_weight * kept_totals) if lift_rare else 1.0
+        self.class_weight, self.is_lifted = self.class_weight * lifts, bool(np.any(lifts != 1))
         if self.starts is not None:
             self.heaviest = (
                 heaviest * self.class_weight[self.entry_label]
@@ -104,29 +121,22 @@ class TrainingSet:
 
     @classmethod
     def from_labels(
-        cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        class_weight: Any = None,
-        *,
-        lift_rare: bool = False,
+        cls, X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None, **options: Any
     ) -> "TrainingSet":
         """From labels and weights as a user gives them, and features that have been checked."""
         n_rows = count_rows(X)
         classes, labels = check_labels(y, n_rows)
-        return cls(
-            X,
-            classes,
-            labels,
-            check_sample_weight(sample_weight, n_rows),
-            class_weight,
-            lift_rare=lift_rare,
-        )
+        weights = check_sample_weight(sample_weight, n_rows)
+        return cls(X, classes, labels, weights, class_weight, **options)
 
-    @property
-    def is_lifted(self) -> bool:
-        return not np.array_equal(self.class_weight, self.odds)
+    @cached_property
+    def kept_weight(self) -> Floats:
+        return np.where(self.screened, 0.0, self.sample_weight)
+
+    def without_screened(self) -> "TrainingSet":
+        if not self.screened.any():
+            return self
+        return TrainingSet(self.X, self.classes, self.labels, self.kept_weight, self.class_weight)
 
     def entry_of_rows(self) -> Indices:
         """The entry that each of the caller's rows belongs to; 0 for those of no weight."""

@@ -22,6 +22,7 @@ _MOST_ROWS = 25
 def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] = ()) -> str:
     """The page for a model just fitted; a loaded one lacks the findings on single rows."""
     insight, assessment, suspects = model.insight_, model.assessment_, model.suspects_
+    audit = model.audit_
     names = [shortened(label) for label in model.classes_]
     coloured = charts.largest_classes(insight.class_sizes)
     colours = [_OTHER_COLOUR] * len(names)
@@ -29,7 +30,7 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         colours[code] = colour
     scores = None
     if assessment is not None:
-        losses = {"ramp loss": assessment.ramp, "hinge loss": assessment.rivals.get("plain SVM")}
+        losses = {"ramp loss": assessment.ramp, "hinge loss": assessment.hinge}
         scores = {
             "title": phrases.score_title(assessment),
             "metric": METRICS[assessment.metric],
@@ -48,11 +49,7 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "counted": counted,
-        "shortened": shortened,
-        "no_suspects": phrases.no_suspects,
-    }
+    environment.filters |= {"counted": counted, "shortened": shortened}
     return environment.get_template("page.html").render(
         version=__version__,
         title=title,
@@ -71,7 +68,10 @@ def render_report(model: TableClassifier, *, title: str, notes: tuple[str, ...] 
         importance=charts.importance_bars(insight),
         is_wide=len(insight.importance) < len(model.encoding_.spans),
         points=charts.scatter(insight),
-        suspects=suspects,
+        audit=audit,
+        conclusion=audit and phrases.conclusion(audit),
+        listed=audit and phrases.listed(audit, _MOST_ROWS),
+        screening=phrases.screening_line(model),
         suspect_rows=set() if suspects is None else set(suspects.index),
         most_rows=_MOST_ROWS,
         # An identifier that was only recognised may be personal, and the page gets passed on.

@@ -2,14 +2,13 @@
 
 import math
 
-import pandas as pd
-
 from rampsvm.encoding.encoders import Encoding, SparseEncoding
 from rampsvm.runtime.wording import counted
 from rampsvm.tables.assessment import Assessment
 from rampsvm.tables.classifier import TableClassifier
 from rampsvm.tables.examples import ColumnRoles
 from rampsvm.tables.metrics import METRICS, Score, show, show_gain
+from rampsvm.tables.suspects import Audit
 from rampsvm.theory.certificate import Certificate
 
 
@@ -33,8 +32,25 @@ def column_readings(encoding: Encoding, roles: ColumnRoles) -> list[tuple[str, s
     return [(name, *readings[name]) for name in roles.columns if name in readings]
 
 
-def no_suspects(suspects: pd.DataFrame) -> str:
-    return "No label looks wrong" if suspects.attrs["judged"] else "No label could be judged"
+def conclusion(audit: Audit) -> str:
+    chance = " A label that records a chance outcome can be flagged without being wrong."
+    return audit.conclusion + chance * bool(audit.n_flagged)
+
+
+def listed(audit: Audit, shown: int) -> str:
+    count = len(audit.ranking)
+    if shown < count:
+        return f"The likeliest {shown} of the {count:,} listed"
+    return f"The {counted(count, 'row')} listed"
+
+
+def screening_line(model: TableClassifier) -> str:
+    if not len(model.screened_):
+        return ""
+    return (
+        f"Screening set aside {counted(len(model.screened_), 'row')}. Scores count the labels as "
+        "given, so wrong ones lower them and favour a model that has learnt the same errors."
+    )
 
 
 def score_title(assessment: Assessment) -> str:

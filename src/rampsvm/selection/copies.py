@@ -43,6 +43,16 @@ def units_of_rows(training: TrainingSet, groups: Indices | None) -> Indices:
     return np.where(sizes[groups] > 1, groups, observation)
 
 
+def originals_of_rows(training: TrainingSet) -> Indices:
+    """For each row, the one that stands for it and for its copies with the same label."""
+    originals, rows = np.arange(len(training.labels)), training.members
+    if training.starts is not None:
+        keys = observation_of_rows(training)[rows] * len(training.classes) + training.labels[rows]
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        originals[rows] = rows[firsts][places]
+    return originals
+
+
 def observation_of_rows(training: TrainingSet) -> Indices:
     """A number for each row, which only copies share. It does not depend on the rows' order."""
     observation = training.point_of_rows()

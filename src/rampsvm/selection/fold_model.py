@@ -35,19 +35,23 @@ class FoldModel:
         """By test row and binary problem, to float32's precision."""
         if (scores := self.fits[0].scores) is not None:
             return scores[:, None]
-        X, places = self._features()
-        return self._decision.scores(X, self._n_threads, roughly=True).T[places]
+        rows, places = self._validation.distinct(self.fold.test)
+        return self.scores_of(rows)[places]
+
+    def scores_of(self, rows: Indices) -> Floats:
+        """The same for any rows."""
+        return self._decision.scores(self._features(rows), self._n_threads, roughly=True).T
 
     def classes(self) -> Indices:
         if (scores := self.fits[0].scores) is not None:
             return winners(scores[None], 2, "ovo", self._validation.break_ties)
-        X, places = self._features()
+        rows, places = self._validation.distinct(self.fold.test)
+        X = self._features(rows)
         return self._decision.classes(X, self._n_threads, self._validation.break_ties)[places]
 
-    def _features(self) -> tuple[Any, Indices]:
-        rows, places = self._validation.distinct(self.fold.test)
+    def _features(self, rows: Indices) -> Any:
         X = self._validation.training.X
-        return X[rows] if self._kernel.is_formula else _safe_indexing(X, rows), places
+        return X[rows] if self._kernel.is_formula else _safe_indexing(X, rows)
 
     @cached_property
     def _decision(self) -> DecisionFunction:

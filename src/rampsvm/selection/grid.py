@@ -29,7 +29,7 @@ def make_grid(
     """Sorted by γ, then C, then falling μ. Defaults follow the scale of the features."""
     kernel, has_gamma = options.kernel, options.has_gamma
     if Cs is None or isinstance(Cs, Integral):
-        Cs = _powers(_LINEAR_C_POWERS if kernel == "linear" else _C_POWERS, Cs) / _kernel_size(
+        Cs = _powers(_LINEAR_C_POWERS if kernel == "linear" else _C_POWERS, Cs) / kernel_size(
             training, kernel
         )
     if not has_gamma:
@@ -54,7 +54,7 @@ def _powers(span: tuple[int, int], count: Any) -> Any:
     return 4.0 ** np.linspace(low, high, count or high - low + 1)
 
 
-def _kernel_size(training: TrainingSet, kernel: Any) -> float:
+def kernel_size(training: TrainingSet, kernel: Any) -> float:
     """A typical k(x, x), for the kernels that are not of size 1 by themselves."""
     if kernel == "linear":
         return 1 / training.resolve_gamma("scale")

@@ -4,22 +4,26 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 
-from rampsvm.models.calibration import Calibration
+from rampsvm.models.calibration import Calibration, Noise
 from rampsvm.models.fitted import FittedModel
 from rampsvm.models.options import FitOptions
 from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.clock import Clock
+from rampsvm.selection.copies import originals_of_rows
 from rampsvm.selection.folds import Setting, fit_folds
 from rampsvm.selection.splitting import N_FOLDS, Fold, deal_folds
 from rampsvm.selection.validation import CrossValidation
 from rampsvm.solvers.engines import Engines
 
 _ROWS_WHEN_LATE, _SCORES_WHEN_LATE = 500, 5_000_000  # at most, as they come on top of `max_time`
+_PLAINLY_NOISY = 0.03  # the share of the weight that is screened
 _LOOSENESS = 30  # see `CrossValidation.of`
 # With so many rows held out, and so many of each class, further folds would change little.
 # A row tells more where there are more classes to choose from.
@@ -32,6 +36,8 @@ def calibrate(
     options: FitOptions,
     engines: Engines,
     folds: Sequence[Fold] | None = None,
+    *,
+    trusts_labels: bool = False,
 ) -> FittedModel:
     """The model, which was fitted with these same arguments, with a calibration."""
     if folds is None:
@@ -56,15 +62,34 @@ def calibrate(
         )
         rows = folds[0].test[: min(_ROWS_WHEN_LATE, _SCORES_WHEN_LATE // len(model.parts))]
         scores = model.scores(_safe_indexing(training.X, rows), options.n_jobs)
+    kept, weights = _without_copies(rows, scores, training)
     calibration = Calibration.fit(
-        scores,
-        training.labels[rows],
-        _weights_like_all(rows, training),
+        scores[kept],
+        training.labels[rows[kept]],
+        weights,
         n_classes=len(training.classes),
         multi_class=options.multi_class,
         class_weight=validation.odds,
+        noise=_noise(training, engines.clock) if done and not trusts_labels else None,
     )
     return replace(model, calibration=calibration)
+
+
+def _noise(training: TrainingSet, clock: Clock) -> Noise:
+    if training.screening is None:
+        return Noise(clock=clock)
+    share = training.sample_weight[training.screened].sum() / training.class_totals.sum()
+    return Noise(training.screening.noise_rates, is_certain=share >= _PLAINLY_NOISY)
+
+
+def _without_copies(rows: Indices, scores: Floats, training: TrainingSet) -> tuple[Any, Floats]:
+    """Which of the rows to keep, with their copies' weights: a wrong label counts only once."""
+    weights = _weights_like_all(rows, training)
+    if training.starts is None:
+        return slice(None), weights
+    keys = originals_of_rows(training)[rows] + 1j * scores[:, 0]  # a splitter may part copies
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(firsts), np.bincount(places, weights).astype(float)[np.argsort(firsts)]
 
 
 def _weights_like_all(rows: Indices, training: TrainingSet) -> Floats:

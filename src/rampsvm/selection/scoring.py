@@ -58,13 +58,16 @@ class _ByRow(FoldScorer):
         weights = validation.training.sample_weight[fold.test]
         if scoring == "balanced_accuracy":
             weights = weights / np.bincount(self._labels, weights)[self._labels]
+        # A candidate gains nothing by learning a label that screening set aside. Balanced
+        # accuracy needs no such care, as wrong labels lower it alike for all.
+        self._credited = ~validation.training.screened[fold.test] | (scoring == "balanced_accuracy")
         self._piece = np.unique(units[fold.test], return_inverse=True)[1]
         totals = np.bincount(self._piece, weights)
         self._weights, self._totals = weights, totals
         self.shares = totals / totals.sum()
 
     def score(self, model: FoldModel) -> FoldScore:
-        sums = np.bincount(self._piece, self._weights * self._merits(model))
+        sums = np.bincount(self._piece, self._weights * self._credited * self._merits(model))
         return FoldScore(float(sums.sum() / self._totals.sum()), sums / self._totals)
 
     def _merits(self, model: FoldModel) -> Floats | Mask:
@@ -75,7 +78,7 @@ class _ByRow(FoldScorer):
         calibration = Calibration.fit(
             scores,
             self._labels,
-            self._weights,
+            self._weights * self._credited if self._credited.any() else self._weights,
             n_classes=len(validation.training.classes),
             multi_class=validation.multi_class,
         )

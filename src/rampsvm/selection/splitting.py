@@ -8,7 +8,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Indices, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.selection.copies import units_of_rows
 
 N_FOLDS = 5
@@ -33,6 +33,13 @@ def check_groups(groups: Any, n_rows: int) -> Indices | None:
 
     codes, names = pd.factorize(pd.Series(groups), sort=True)
     return np.where(codes < 0, len(names) + np.arange(n_rows), codes)
+
+
+def can_be_split(labels: Indices, weights: Floats, groups: Indices | None) -> bool:
+    """Whether the rows that have weight suffice for folds to learn from."""
+    rows = weights > 0
+    enough_groups = groups is None or np.ptp(groups[rows]) > 0
+    return bool(enough_groups and (np.bincount(labels[rows]) >= 3).sum() >= 2)
 
 
 def deal_folds(

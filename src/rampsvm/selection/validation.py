@@ -87,7 +87,7 @@ class CrossValidation:
     def counts(self, fold: Fold) -> Floats:
         """The weight that a fold trains on, by entry, in the terms of `BinaryProblem.weigh`."""
         training, n_classes = self.training, len(self.training.classes)
-        weights = training.sample_weight[fold.train]
+        weights = training.kept_weight[fold.train]
         counts: Any = np.bincount(self.entry[fold.train], weights, len(training.entry_row))
         if self.balanced:  # over the fold's own labels rather than all
             totals = np.bincount(training.entry_label, counts, n_classes).astype(np.float64)

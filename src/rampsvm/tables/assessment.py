@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -24,12 +24,13 @@ from rampsvm.tables.examples import Examples
 from rampsvm.tables.fitting import TimedFit, fit_best, fit_sample, most_rows
 from rampsvm.tables.metrics import Evaluator, Score, confusion, decide
 from rampsvm.tables.sampling import NEARLY_ALL, sample
-from rampsvm.tables.search import Procedure, Tuning
+from rampsvm.tables.search import Procedure, Settings, Tuning
 
 _ROWS_AT_A_TIME, _SCORES_AT_A_TIME = 1000, 1e6  # predicted between looks at the clock
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
 _RIVAL_TOL = 0.01  # as in tuning: a rival is scored, but never certified or kept
+_FEW_SCREENED = 0.03  # of the rows
 _MOST_PAIRS = 2500  # of classes, over all the folds
 
 
@@ -46,8 +47,8 @@ class Assessment:
     confusion : row counts by [true, predicted] class.
     rivals : the scores of a plain SVM, logistic regression and the majority class, if time
         allowed.
-    ramp : the score of the best ramp loss, whether or not it was chosen.
-    ramp_gain : by how much that beat the plain SVM on the same rows.
+    ramp, hinge : the scores of the best of each loss after screening, whichever was chosen.
+    ramp_gain : by how much the first beat the second on the same rows.
     """
 
     metric: str
@@ -57,16 +58,24 @@ class Assessment:
     confusion: Floats
     rivals: dict[str, Score]
     ramp: Score | None = None
+    hinge: Score | None = None
     ramp_gain: Score | None = None
 
     @classmethod
     def of(
         cls, evaluator: Evaluator, probabilities: dict[str, Floats], scheme: str
     ) -> "Assessment":
-        """From the probabilities of "chosen", perhaps "ramp", and rivals under their names."""
+        """From the probabilities of "chosen", perhaps "ramp" and "hinge", and named rivals."""
         rivals = dict(probabilities)
-        chosen, ramp = rivals.pop("chosen"), rivals.pop("ramp", None)
-        ramp = ramp if "plain SVM" in rivals else None
+        chosen, ramp, hinge = (
+            rivals.pop("chosen"),
+            rivals.pop("ramp", None),
+            rivals.pop("hinge", None),
+        )
+        losses = {}
+        if ramp is not None and hinge is not None:
+            losses = {"ramp": evaluator.score(ramp), "hinge": evaluator.score(hinge)}
+            losses["ramp_gain"] = evaluator.gain(ramp, hinge)
         return cls(
             metric=evaluator.metric,
             rows=len(evaluator.truth),
@@ -76,8 +85,7 @@ class Assessment:
                 evaluator.truth, decide(chosen, evaluator.costs), None, chosen.shape[1]
             ),
             rivals={name: evaluator.score(values) for name, values in rivals.items()},
-            ramp=None if ramp is None else evaluator.score(ramp),
-            ramp_gain=None if ramp is None else evaluator.gain(ramp, rivals["plain SVM"]),
+            **losses,
         )
 
 
@@ -85,7 +93,6 @@ class Assessment:
 class Trial:
     """Tuning and fitting on some rows, and the predictions for others."""
 
-    tuning: Tuning
     fit: TimedFit
     held_out: Examples
     units: Indices  # of the held-out rows
@@ -96,29 +103,52 @@ def _run_trial(
     procedure: Procedure, examples: Examples, held_out: Examples, units: Indices, clock: Clock
 ) -> Trial:
     n_classes = procedure.n_classes
-    tuning = procedure.tune(examples, clock.share(0.35))
-    tuning, fit = fit_best(procedure, examples, tuning, clock.share(0.6))
+    tuning = procedure.tune(examples, clock.share(0.45 if procedure.screens else 0.35))
+    fit = fit_best(procedure, examples, tuning, clock.share(0.6))
     start = time.monotonic()
     scored, chosen = _predict_in_time(fit, held_out, n_classes, clock.share(0.5))
     held_out, seconds = held_out[scored], fit.seconds + time.monotonic() - start
 
-    # A rival that was stopped early would make the chosen model look better than it is.
-    predicted = {tuning.chosen: chosen}
-    roughly = replace(procedure, options={**procedure.options, "tol": _RIVAL_TOL})
-    contenders = {"chosen": tuning.chosen, "plain SVM": tuning.hinge, "ramp": tuning.ramp}
-    for settings in contenders.values():
-        if settings is not None and settings not in predicted and clock.seconds_left > seconds:
-            rival = fit_sample(roughly, examples, settings, tuning.warps, clock, fit.size, fit)
-            if rival.finished:
-                predicted[settings] = rival.probabilities(held_out.X, n_classes)
-    probabilities = {name: predicted[key] for name, key in contenders.items() if key in predicted}
+    probabilities = {"chosen": chosen}
+    for name, its_procedure, tuning in _other_svms(procedure, examples, fit, clock):
+        if tuning is fit.tuning:
+            probabilities[name] = chosen
+        elif clock.seconds_left > seconds:
+            roughly = replace(its_procedure, options={**procedure.options, "tol": _RIVAL_TOL})
+            rival = fit_sample(roughly, examples, tuning, clock, fit.size, fit)
+            if rival.finished:  # or it would make the chosen model look better than it is
+                probabilities[name] = rival.probabilities(held_out.X, n_classes)
     if clock.seconds_left and (
         logistic := _logistic_regression(sample(examples, fit.size, procedure.seed), clock)
     ):
         probabilities["logistic regression"] = probabilities_of(logistic, held_out.X, n_classes)
     totals = np.bincount(examples.labels, examples.weights * (examples.emphasis > 0), n_classes)
     probabilities["majority class"] = np.tile(totals / totals.sum(), (len(held_out), 1))
-    return Trial(tuning, fit, held_out, units[scored], probabilities)
+    return Trial(fit, held_out, units[scored], probabilities)
+
+
+def _other_svms(
+    procedure: Procedure, examples: Examples, fit: TimedFit, clock: Clock
+) -> Iterator[tuple[str, Procedure, Tuning]]:
+    """How to fit each rival SVM. One that is no other than `fit` has its very tuning."""
+    tuning, calibration = fit.tuning, fit.model.calibration_
+
+    def with_settings(settings: Settings) -> Tuning:
+        return tuning if settings == tuning.chosen else replace(tuning, chosen=settings)
+
+    hinge = with_settings(tuning.hinge)
+    assert calibration is not None
+    if len(tuning.screened) > _FEW_SCREENED * examples.n_trainable:  # then other settings may suit
+        plain = procedure.plain.choose(examples, [tuning.warps], None, clock.share(0.3))
+        if not plain.cut_short:
+            yield "plain SVM", procedure.plain, plain
+    elif len(tuning.screened) or calibration.noise_rates is not None:
+        yield "plain SVM", procedure.plain, replace(hinge, screening=None)
+    else:
+        yield "plain SVM", procedure.plain, hinge
+    if tuning.ramp is not None:
+        yield "hinge", procedure, hinge
+        yield "ramp", procedure, with_settings(tuning.ramp)
 
 
 def _predict_in_time(
@@ -173,7 +203,6 @@ def _splits(examples: Examples, units: Indices, procedure: Procedure) -> list[In
 class Run:
     """The model of all the rows, and the trials that say how good it is."""
 
-    tuning: Tuning
     fit: TimedFit
     trials: list[Trial]
     scheme: str
@@ -212,7 +241,7 @@ class Run:
 
     def caveats(self) -> list[str]:
         notes = []
-        if self.tuning.cut_short:
+        if self.fit.tuning.cut_short:
             notes.append("Time ran out in the tuning, so better settings may exist.")
         rows = f"{self.fit.rows:,} of the {self.n_rows:,} rows; the certificate is about those"
         has_a_cap = self.affordable_rows < self.n_rows
@@ -249,13 +278,13 @@ def learn(
     if test is not None:
         announce(3, "tuning and fitting")
         trial = _run_trial(procedure, examples, test, units_of(test), clock)
-        most = most_rows(procedure, examples, trial.tuning)
-        return Run(trial.tuning, trial.fit, [trial], "test rows", n_rows, most)
+        most = most_rows(procedure, examples, trial.fit.tuning)
+        return Run(trial.fit, [trial], "test rows", n_rows, most)
 
     units = units_of(examples)
     folds = _splits(examples, units, procedure)
     trials: list[Trial] = []
-    scoring, seconds = clock.share(0.5), 0.0
+    on_trial, scoring, seconds = replace(procedure, is_trial=True), clock.share(0.5), 0.0
     for number, fold in enumerate(folds, 1):
         # Better fewer folds than one done less fully than the first.
         if seconds > scoring.seconds_left:
@@ -263,24 +292,24 @@ def learn(
         announce(2, f"scoring, fold {number} of {len(folds)}")
         start = time.monotonic()
         others = examples.without(fold)
-        trials.append(_run_trial(procedure, others, examples[fold], units[fold], scoring))
+        trials.append(_run_trial(on_trial, others, examples[fold], units[fold], scoring))
         seconds = time.monotonic() - start
 
     announce(3, "tuning and fitting on all rows")
     scheme = "rows held out from tuning and training"
     share = sum(len(trial.held_out) for trial in trials) / len(examples)
-    first = trials[0] if trials else None
+    first = trials[0].fit if trials else None
     if first:
         most = most_rows(procedure, examples, first.tuning)
-        is_as_good = most < n_rows and first.fit.size >= NEARLY_ALL * most
-        if is_as_good or clock.seconds_left < first.fit.seconds:
-            return Run(first.tuning, first.fit, trials, scheme, n_rows, most, share)
+        is_as_good = most < n_rows and first.size >= NEARLY_ALL * most
+        if is_as_good or clock.seconds_left < first.seconds:
+            return Run(first, trials, scheme, n_rows, most, share)
     if first and (first.tuning.rows >= 0.95 * procedure.tuning_rows or first.tuning.cut_short):
-        tuning = first.tuning  # another sample, or another short search, would be no better
+        # Another sample, or another short search, would be no better.
+        tuning = procedure.extended(first.tuning, examples, clock.share(0.2))
     else:
-        tuning = procedure.tune(examples, clock.share(0.5))
-    tuning, fit = fit_best(procedure, examples, tuning, clock, first.fit if first else None)
-    if first and first.fit.finished and not (fit.finished and fit.rows > first.fit.rows):
-        tuning, fit = first.tuning, first.fit
-    most = most_rows(procedure, examples, tuning)
-    return Run(tuning, fit, trials, scheme, n_rows, most, share)
+        tuning = procedure.tune(examples, clock.share(0.6 if procedure.screens else 0.5))
+    fit = fit_best(procedure, examples, tuning, clock, first)
+    if first and first.finished and not (fit.finished and fit.rows > first.rows):
+        fit = first
+    return Run(fit, trials, scheme, n_rows, most_rows(procedure, examples, fit.tuning), share)

@@ -1,8 +1,8 @@
 """The whole job on a raw table, as one estimator."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from rampsvm.audit.evidence import Evidence
 from rampsvm.audit.giveaways import (
     Giveaway,
     find_giveaways,
@@ -26,6 +27,7 @@ from rampsvm.models.options import RULES
 from rampsvm.runtime import options as allow
 from rampsvm.runtime.arrays import Floats, Matrix
 from rampsvm.runtime.clock import Clock
+from rampsvm.runtime.threads import thread_count
 from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.answers import Answers
 from rampsvm.tables.assessment import Assessment, learn
@@ -39,9 +41,9 @@ from rampsvm.tables.review import Marks
 from rampsvm.tables.search import Procedure
 from rampsvm.tables.stages import shows_bars, stages
 from rampsvm.tables.subjects import rows_of_known_subjects
-from rampsvm.tables.suspects import list_suspects
-from rampsvm.tables.warps import NORMS
+from rampsvm.tables.suspects import Audit, audit_table
 from rampsvm.theory.certificate import Certificate
+from rampsvm.warping.folds import NORMS
 from rampsvm.warping.warp import Warp
 
 _Name = str | int
@@ -58,6 +60,7 @@ _RULES = {
     **dict.fromkeys(("C", "gamma"), allow.POSITIVE | allow.NONE),
     **dict.fromkeys(("mu", "max_time"), allow.POSITIVE_OR_INFINITE | allow.NONE),
     "metric": allow.one_of(*METRICS) | allow.NONE,
+    "screen": allow.FLAG | allow.one_of("auto"),
     "audit": allow.FLAG,
     "effort": allow.POSITIVE,
     "random_state": allow.SEED,
@@ -105,8 +108,11 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     metric : str, default=None
         "accuracy", "balanced_accuracy", "f1" (macro), "roc_auc", "log_loss" or "cost". None is
         "cost" with `costs`, and otherwise "accuracy".
+    screen : bool or "auto", default="auto"
+        Train without the rows that held-out models show to be mislabelled. "auto" does so unless
+        `mu` is infinite.
     audit : bool, default=True
-        Look for wrong labels.
+        List the labels that look wrong.
     effort : float, default=1.0
         Multiplies the rows that a large table gives to tuning, training and scoring.
     max_time : float, default=None
@@ -122,6 +128,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         Scores on rows that tuning never saw. None if the table is too small to spare any.
     suspects_ : DataFrame or None
         Rows whose label looks wrong, ranked, with the table's index. Not saved with the model.
+    audit_ : Audit or None
+        Those, with the likeliest rows if there are none, and what can be concluded. Not saved.
+    screened_ : Index
+        The rows that the model was trained without, by the table's index. Not saved.
     notes_ : tuple of str
         What was left out, merged or looks amiss.
     encoding_, roles_, costs_
@@ -140,6 +150,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     assessment_: Assessment | None
     notes_: tuple[str, ...]
     suspects_: pd.DataFrame | None
+    audit_: Audit | None
+    screened_: "pd.Index[Any]"
     insight_: Insight
 
     def __init__(
@@ -162,6 +174,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         class_weight: Any = None,
         costs: Mapping[tuple[Any, Any], float] | None = None,
         metric: str | None = None,
+        screen: bool | str = "auto",
         audit: bool = True,
         effort: float = 1.0,
         max_time: float | None = None,
@@ -199,19 +212,29 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             if leaks := _giveaways(data):
                 notes.append(warning_of(leaks))
 
+            uncopied, copy_notes = without_copies(data.examples.X, leaks)
+
+            procedure = self._procedure(data, uncopied, costs, clock)
             share = clock.share(0.75 if self.audit else 0.95)
-            run = learn(self._procedure(data, costs, clock), data.examples, tested, share, announce)
+            run = learn(procedure, data.examples, tested, share, announce)
+            tuning, audit = run.fit.tuning, None
             notes += run.caveats()
+            if procedure.screens and tuning.screening is None and data.examples.can_be_split:
+                notes.append("Time ran out before the rows were screened, so all were trained on.")
             assessment = run.assess(self._metric, costs)
             announce(4, "looking for wrong labels")
-            suspects = self._suspects(data, leaks, clock.share(0.85), top) if self.audit else None
+            if self.audit:
+                evidence = tuning.screening.evidence if tuning.screening else Evidence()
+                audit = self._audit(data, uncopied, evidence, clock.share(0.85), top)
+                notes += copy_notes + audit.notes
             announce(5, "weighing the columns")
-            insight = Insight.of(data, run.tuning, run.trials, columns, clock)
+            insight = Insight.of(data, tuning, run.trials, columns, clock)
 
         self.roles_, self.encoding_, self.classes_ = data.roles, data.encoding, data.classes
         self.model_, self.costs_, self.assessment_ = run.model, costs, assessment
-        self.warp_ = run.fit.warps.mean
-        self.suspects_, self.insight_, self.notes_ = suspects, insight, tuple(notes)
+        self.warp_, self.screened_ = tuning.warps.mean, data.index[tuning.screened]
+        self.audit_, self.suspects_ = audit, None if audit is None else audit.suspects
+        self.insight_, self.notes_ = insight, tuple(notes)
         if not self.certificate_.is_kkt:
             warnings.warn(self.certificate_.verdict, ConvergenceWarning, stacklevel=2)
         return self
@@ -223,14 +246,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         *,
         top: int | None = None,
         review: Marks = None,
-    ) -> tuple[pd.DataFrame, Prepared]:
-        """What `fit` would give as `suspects_`, without a model; and how the table was read."""
+    ) -> tuple[Audit, Prepared]:
+        """The like of `audit_`, without a model; and how the table was read."""
         clock = Clock.starting_now(self._checked().max_time)
         with stages(self.verbose, 1) as announce:
             announce(1, "looking for wrong labels")
             data = self._prepare(X, y, None, None, review)
-            leaks = _giveaways(data)
-            return self._suspects(data, leaks, clock, top), data
+            uncopied, copy_notes = without_copies(data.examples.X, _giveaways(data))
+            audit = self._audit(data, uncopied, Evidence(), clock, top)
+            data.notes.extend(copy_notes + audit.notes)
+            return audit, data
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row or, with costs, that of the least expected cost."""
@@ -340,7 +365,11 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         options = {**self.get_params(), "class_weight": self.effective_class_weight}
         return prepare(X, y, options, weights=weights, groups=groups, marks=marks)
 
-    def _procedure(self, data: Prepared, costs: Floats | None, clock: Clock) -> Procedure:
+    def _procedure(
+        self, data: Prepared, uncopied: Matrix, costs: Floats | None, clock: Clock
+    ) -> Procedure:
+        screens = self.mu != math.inf if self.screen == "auto" else bool(self.screen)
+        is_plain = self.mu == math.inf and not screens
         options = {name: getattr(self, name) for name in _SHARED}
         options.update(kernel=self._kernel(data), verbose=shows_bars(self.verbose))
         options["smoothing"] = _SMOOTHING * (options["kernel"] in NORMS and self.mu is None)
@@ -354,6 +383,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             effort=self.effort,
             seed=self.random_state,
             options=options,
+            screens=screens,
+            reviewed=np.flatnonzero(data.review.decisions != ""),
+            uncopied=None if uncopied is data.examples.X else uncopied,
+            trusts_labels=is_plain or self.effective_class_weight is not None,
             job_clock=clock,
         )
 
@@ -371,19 +404,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             "rbf" if 2 * n_texts >= max(len(columns), 1) else "blend"
         )  # words are weighted already
 
-    def _suspects(
-        self, data: Prepared, leaks: list[Giveaway], clock: Clock, top: int | None
-    ) -> pd.DataFrame:
-        options = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
-        options["verbose"] = shows_bars(self.verbose)
-        options["drop_copies"] = False  # done here, where the table's columns are known
-        X, notes = without_copies(data.examples.X, leaks)
-        checked = replace(data, examples=replace(data.examples, X=X))
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ConvergenceWarning)
-            suspects = list_suspects(checked, top=top, max_time=clock.max_time, **options)
-        data.notes.extend([*notes, *(str(warning.message) for warning in caught)])
-        return suspects
+    def _audit(
+        self, data: Prepared, X: Matrix, evidence: Evidence, clock: Clock, top: int | None
+    ) -> Audit:
+        options = {"random_state": self.random_state, "n_threads": thread_count(self.n_jobs)}
+        return audit_table(
+            data, X, evidence, clock, top, verbose=shows_bars(self.verbose), **options
+        )
 
     def _named(self, X: Any) -> Any:
         """Give an array the names of the training columns, which it must then match in number."""

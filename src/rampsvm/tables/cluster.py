@@ -20,7 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 from rampsvm.encoding.cells import distinct_texts
 from rampsvm.encoding.encoders import Encoding
 from rampsvm.encoding.names import find_column
-from rampsvm.models.calibration import Calibration
+from rampsvm.models.calibration import Calibration, Noise
 from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.tables.classifier import TableClassifier
@@ -57,7 +57,7 @@ def fit_in_pieces(
     sample = pd.concat([sample, rare[~rare[target].isin(sample[target])]]).sort_index()
     sample = sample[~sample.index.isin(drawn[: size // 5])]
 
-    model.max_time = clock.share(0.3).max_time
+    model.set_params(max_time=clock.share(0.3).max_time, screen=False)  # as for all the rows
     model.fit(sample, test=rows.loc[scoring], top=top)
     roles, encoding, classes = model.roles_, model.encoding_, model.classes_
     seen = labelled_rows(sample, None, roles, encoding, classes)[0]
@@ -87,7 +87,11 @@ def fit_in_pieces(
     known = known[known.given < len(classes)]
     scores = fitted.scores(model.warped(known.X), model.n_jobs)
     emphasis = known.weights * factors[known.given]
-    calibration = Calibration.fit(scores, known.given, emphasis, n_classes=len(classes))
+    trusts_labels = model.mu == np.inf or model.effective_class_weight is not None
+    noise = None if trusts_labels else Noise()
+    calibration = Calibration.fit(
+        scores, known.given, emphasis, n_classes=len(classes), noise=noise
+    )
     svm = clone(svm).set_params(probability=True)
     model.model_ = svm.with_model(replace(fitted, calibration=calibration))
 

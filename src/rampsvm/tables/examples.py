@@ -13,6 +13,7 @@ from rampsvm.encoding.encoders import as_frame
 from rampsvm.encoding.names import find_column
 from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
 from rampsvm.runtime.wording import counted, quoted
+from rampsvm.selection.splitting import can_be_split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +73,7 @@ class Examples:
 
     @property
     def can_be_split(self) -> bool:
-        rows = self.emphasis > 0
-        enough_groups = self.groups is None or np.ptp(self.groups[rows]) > 0
-        return bool(enough_groups and (np.bincount(self.labels[rows]) >= 3).sum() >= 2)
+        return can_be_split(self.labels, self.emphasis, self.groups)
 
     def without(self, rows: Indices | Mask) -> "Examples":
         """These rows stay, but are not trained on."""

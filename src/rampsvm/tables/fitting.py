@@ -21,36 +21,35 @@ from rampsvm.selection.splitting import N_FOLDS, deal_folds
 from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.sampling import FEWEST_OF_A_CLASS, affordable_rows, sample
-from rampsvm.tables.search import Procedure, Settings, Tuning
-from rampsvm.tables.warps import Warps
+from rampsvm.tables.search import Procedure, Tuning
 
 _FIRST_ROWS = 1500  # of a fit against the clock
 _GROWTH = (1.5, 4.0)  # of a sample; a small fit, whose values are all cached, flatters a large one
 _FEW_OUTLIERS = 0.01  # of the rows; dropping no more leaves a calibration as good as it was
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TimedFit:
     """A model, the rows that it was fitted to, and how long they took."""
 
     model: RampSVC
-    settings: Settings
-    warps: Warps
+    tuning: Tuning  # whose chosen settings it has
     positions: Indices  # in the table, of the model's rows
     size: int  # the number of rows that was asked for
     rows: int  # that had weight
     seconds: float
     finished: bool
 
-    def is_start_for(self, examples: Examples, settings: Settings, warps: Warps) -> bool:
+    def is_start_for(self, examples: Examples, tuning: Tuning) -> bool:
         """Whether only μ, or which rows have weight, would differ."""
-        same_problem = (
-            warps is self.warps and replace(settings, mu=self.settings.mu) == self.settings
+        own = self.tuning
+        same_problem = tuning.warps is own.warps and (
+            replace(tuning.chosen, mu=own.chosen.mu) == own.chosen
         )
         return self.finished and same_problem and np.array_equal(examples.positions, self.positions)
 
     def probabilities(self, X: Matrix, n_classes: int) -> Floats:
-        return probabilities_of(self.model, self.warps.features(X), n_classes)
+        return probabilities_of(self.model, self.tuning.warps.features(X), n_classes)
 
 
 def most_rows(procedure: Procedure, examples: Examples, tuning: Tuning) -> int:
@@ -66,14 +65,13 @@ def fit_best(
     tuning: Tuning,
     clock: Clock,
     earlier: TimedFit | None = None,
-) -> tuple[Tuning, TimedFit]:
+) -> TimedFit:
     """The chosen model, or the plain SVM if the ramp's best minimum gives up a whole class."""
     fit = _fit_in_time(procedure, examples, tuning, clock, earlier)
     gives_up = fit.model.fitted_.constant_parts
     if gives_up and procedure.mu is None and procedure.job_clock.seconds_left > fit.seconds:
-        tuning = replace(tuning, chosen=tuning.hinge)
-        return tuning, _fit_in_time(procedure, examples, tuning, clock, None)
-    return tuning, fit
+        return _fit_in_time(procedure, examples, replace(tuning, chosen=tuning.hinge), clock, None)
+    return fit
 
 
 def _fit_in_time(
@@ -85,7 +83,7 @@ def _fit_in_time(
     """
 
     def fit(size: int, clock: Clock) -> TimedFit:
-        return fit_sample(procedure, examples, tuning.chosen, tuning.warps, clock, size, earlier)
+        return fit_sample(procedure, examples, tuning, clock, size, earlier)
 
     most = size = most_rows(procedure, examples, tuning)
     if clock.is_limited:
@@ -106,8 +104,7 @@ def _fit_in_time(
 def fit_sample(
     procedure: Procedure,
     examples: Examples,
-    settings: Settings,
-    warps: Warps,
+    tuning: Tuning,
     clock: Clock,
     size: int,
     earlier: TimedFit | None = None,
@@ -116,48 +113,58 @@ def fit_sample(
 
     Unless they are sampled, rows of weight 0 stay, so that the model's are those of `examples`.
     """
-    began = time.monotonic()
+    began, settings, warps = time.monotonic(), tuning.chosen, tuning.warps
     if size < examples.n_trainable:
-        examples = sample(examples, size, procedure.seed, warps.scarce_rows(examples))
+        examples = sample(examples, size, procedure.seed, warps.scarce_rows(examples.positions))
     chosen = {"C": settings.C, "gamma": settings.gamma or "scale", "mu": settings.mu}
     given: dict[str, Any] = {**chosen, "random_state": procedure.seed, **procedure.options}
     X, options = warps.features(examples.X), FitOptions(**given)
-    training = TrainingSet.from_labels(X, examples.labels, examples.emphasis, lift_rare=True)
+    screening = tuning.screening and tuning.screening.among(examples)
+    training = TrainingSet.from_labels(
+        X, examples.labels, examples.emphasis, lift_rare=True, screening=screening
+    )
     engines = options.engines(training, Clock.starting_now(clock.max_time))
     # Smoothed, a ramp's minimum is next to the hinge's, so that a descent from either will do.
-    resumes = options.smoothing and earlier and earlier.is_start_for(examples, settings, warps)
+    resumes = options.smoothing and earlier and earlier.is_start_for(examples, tuning)
     start = earlier.model.fitted_ if earlier and resumes else None
     model = fit_model(training, options, engines, earlier=start)
-    if start and _is_like(model, start, size):
+    if start and _can_share_calibration(model, start, size, procedure.trusts_labels):
         model = replace(model, calibration=start.calibration)
     else:
         groups = examples.groups if examples.can_be_split else None
-        folds = warps.folds(examples) or deal_folds(
+        folds = warps.folds(examples.X, examples.positions, examples.emphasis) or deal_folds(
             training, N_FOLDS, groups=groups, random_state=procedure.seed
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = calibrate(model, training, options, engines, folds)
+            model = calibrate(
+                model, training, options, engines, folds, trusts_labels=procedure.trusts_labels
+            )
     if training.is_lifted:
         factors = zip(training.classes.tolist(), training.class_weight.tolist(), strict=True)
         given["class_weight"] = dict(factors)
     svm = RampSVC(**given, probability=True).with_model(model)
     finished = clock.seconds_left > 0 and model.certificate.status != "max_time"
     return TimedFit(
-        svm,
-        settings,
-        warps,
-        examples.positions,
-        size,
-        examples.n_trainable,
-        time.monotonic() - began,
-        finished,
+        model=svm,
+        tuning=tuning,
+        positions=examples.positions,
+        size=size,
+        rows=examples.n_trainable,
+        seconds=time.monotonic() - began,
+        finished=finished,
     )
 
 
-def _is_like(model: FittedModel, other: FittedModel, n_rows: int) -> bool:
-    """Whether they have the same classes and costs, and drop nearly the same rows."""
+def _can_share_calibration(
+    model: FittedModel, other: FittedModel, n_rows: int, trusts_labels: bool
+) -> bool:
+    """Whether they have the same classes and costs, and leave out nearly the same rows."""
+    assert other.calibration is not None
+    if trusts_labels and other.calibration.noise_rates is not None:
+        return False
     if not np.array_equal(model.classes, other.classes):
         return False
     ours, theirs = (np.concatenate([part.outliers for part in m.parts]) for m in (model, other))
     same_costs = np.allclose(model.class_weight, other.class_weight, rtol=0.1)
-    return same_costs and len(np.setxor1d(ours, theirs)) <= _FEW_OUTLIERS * n_rows
+    screened = abs(model.certificate.screened - other.certificate.screened)
+    return same_costs and len(np.setxor1d(ours, theirs)) + screened <= _FEW_OUTLIERS * n_rows

@@ -1,6 +1,6 @@
 """What a report shows of a fit beyond its score: margins, the columns that matter, and a map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class Insight:
         margins = np.concatenate([np.empty(0), *map(_margins, trials, shown)])
         classes = np.concatenate([np.empty(0, np.intp), *(rows.given for rows in shown)])
         return cls(
-            tuning=tuning,
+            tuning=replace(tuning, screening=None),  # its evidence is large
             class_sizes=np.bincount(examples.given),
             margins=margins[np.isfinite(margins)],
             margin_classes=classes[np.isfinite(margins)],
@@ -67,7 +67,7 @@ class Insight:
 
 def _margins(trial: Trial, rows: Examples) -> Floats:
     model = trial.fit.model
-    scores = model.fitted_.scores(trial.fit.warps.features(rows.X), model.n_jobs)
+    scores = model.fitted_.scores(trial.fit.tuning.warps.features(rows.X), model.n_jobs)
     margins = np.full(len(rows), np.inf)
     for part, score in zip(model.parts_, scores.T, strict=True):
         for code, signed in ((part.positive, score), (part.negative, -score)):

@@ -1,4 +1,4 @@
-"""Learning a table's warp, and choosing the settings that were not given by hand."""
+"""Learning a table's warp, screening its rows, and choosing the settings not given by hand."""
 
 import math
 import warnings
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from rampsvm.audit.evidence import gather_evidence
 from rampsvm.models.options import FitOptions
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Floats, Indices
+from rampsvm.runtime.arrays import Floats, Indices, Matrix
 from rampsvm.runtime.clock import Clock
-from rampsvm.runtime.threads import thread_count
+from rampsvm.runtime.threads import single_threaded_blas, thread_count
 from rampsvm.selection.candidates import Candidate
 from rampsvm.selection.grid import make_grid
 from rampsvm.selection.scoring import LIKELIHOOD
@@ -21,7 +22,8 @@ from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import LOSSES, Evaluator
 from rampsvm.tables.sampling import sample
-from rampsvm.tables.warps import NO_WARPS, Warps, gets_a_warp, learn_warps
+from rampsvm.tables.screening import TableScreening, counted_once
+from rampsvm.warping.folds import NO_WARPS, Warps, gets_a_warp, learn_warps
 
 _TUNING_ROWS = 6000
 _TUNING_CLASSES = 15  # the work grows with the pairs of classes, and all pairs share the settings
@@ -60,6 +62,12 @@ class Tuning:
     cut_short: bool = False
     support_share: float = 0.5  # of the rows that the chosen settings were tried on
     warps: Warps = NO_WARPS
+    screening: TableScreening | None = None
+
+    @property
+    def screened(self) -> Indices:
+        """By position in the table."""
+        return np.empty(0, np.intp) if self.screening is None else self.screening.positions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,46 +83,100 @@ class Procedure:
     effort: float
     seed: int
     options: dict[str, Any]  # of `RampSVC`, for every fit: the kernel, the threads and so on
+    screens: bool
+    reviewed: Indices  # the positions of rows that are never screened
+    uncopied: Matrix | None  # to screen by, if some of the table's features repeat its labels
+    trusts_labels: bool  # in calibration
     job_clock: Clock  # of which the stages' clocks are shares
+    is_trial: bool = False  # whether it only gives a score, and no ranking of suspects
 
     @property
     def tuning_rows(self) -> int:
         return max(int(_TUNING_ROWS * self.effort), 200)
 
+    @property
+    def plain(self) -> "Procedure":
+        """For a plain SVM, which takes every label to be right."""
+        return replace(self, mu=math.inf, screens=False, trusts_labels=True)
+
     def tune(self, examples: Examples, clock: Clock) -> Tuning:
         kernel, choices = self.options["kernel"], [NO_WARPS]
-        if gets_a_warp(kernel, examples):
+        if gets_a_warp(kernel, examples.X):
             choices = learn_warps(
-                examples,
+                TrainingSet.from_labels(examples.X, examples.labels, examples.emphasis),
                 kernel,
+                groups=examples.groups,
                 every_class=self.metric not in (None, "accuracy"),
                 seed=self.seed,
-                clock=clock.share(0.4),
+                clock=clock.share(0.3 if self.screens else 0.4),
                 n_threads=thread_count(self.options["n_jobs"]),
             )
+        screening = self._screen(examples, choices[0], clock.share(0.5))
+        choices = [warps.renumbered(examples.positions) for warps in choices]
+        return self.choose(examples, choices, screening, clock)
+
+    def _screen(self, examples: Examples, warps: Warps, clock: Clock) -> TableScreening | None:
+        if not (self.screens and examples.can_be_split):
+            return None
+        X = examples.X if self.uncopied is None else self.uncopied
+        suits = self.uncopied is None and self.options["kernel"] == "blend"
+        with single_threaded_blas():
+            evidence = gather_evidence(
+                counted_once(examples, X, self.n_classes),
+                groups=examples.groups,
+                random_state=self.seed,
+                n_threads=thread_count(self.options["n_jobs"]),
+                clock=clock,
+                warps=warps if suits and warps.mean is not None else None,
+                few_folds=self.is_trial,
+            )
+        if not evidence.views:
+            return None
+        return TableScreening.of(evidence, examples, self.reviewed, clock)
+
+    def extended(self, tuning: Tuning, examples: Examples, clock: Clock) -> Tuning:
+        """With the rows that were held out from it screened too, on the same evidence."""
+        if tuning.screening is None:
+            return tuning
+        screening = TableScreening.of(tuning.screening.evidence, examples, self.reviewed, clock)
+        return replace(tuning, screening=screening)
+
+    def choose(
+        self,
+        examples: Examples,
+        choices: list[Warps],
+        screening: TableScreening | None,
+        clock: Clock,
+    ) -> Tuning:
+        """The best of the warps, and the best settings with it."""
+        kernel = self.options["kernel"]
         sizes = np.bincount(examples.labels[examples.emphasis > 0])
         if len(sizes) > 2 * _TUNING_CLASSES:
             largest = np.argsort(-sizes, kind="stable")[:_TUNING_CLASSES]
             examples = examples.without(~np.isin(examples.labels, largest))
         warps = choices[0]
-        examples = sample(examples, self.tuning_rows, self.seed, warps.scarce_rows(examples))
+        examples = sample(
+            examples, self.tuning_rows, self.seed, warps.scarce_rows(examples.positions)
+        )
         by_hand = None not in (self.C, self.mu) and (self.gamma is not None or kernel == "linear")
         if by_hand or not examples.can_be_split:
             gamma = self.gamma or (None if warps.mean is None else 1.0)
             settings = Settings(self.C or 1.0, gamma, self.mu or 2.0)
             hinge = replace(settings, mu=math.inf)
             ramp = None if settings == hinge else settings
-            return Tuning(chosen=settings, hinge=hinge, ramp=ramp, warps=warps)
-        tuned = self._race(examples, warps, clock)
+            return Tuning(chosen=settings, hinge=hinge, ramp=ramp, warps=warps, screening=screening)
+        tuned = self._race(examples, warps, screening, clock)
         for other in choices[1:]:
-            rival = self._race(examples, other, clock)
+            rival = self._race(examples, other, screening, clock)
             as_tested = len(rival.best.fold_scores) == len(tuned.best.fold_scores)
             if as_tested and rival.best.score > tuned.best.score:
                 warps, tuned = other, rival
-        tuning = self._outcome(tuned)
-        return replace(tuning, rows=len(examples), cut_short=not clock.seconds_left, warps=warps)
+        tuning = replace(self._outcome(tuned), warps=warps, screening=screening)
+        return replace(tuning, rows=len(examples), cut_short=not clock.seconds_left)
 
-    def _race(self, examples: Examples, warps: Warps, clock: Clock) -> TunedGrid:
+    def _race(
+        self, examples: Examples, warps: Warps, screening: TableScreening | None, clock: Clock
+    ) -> TunedGrid:
         weights, class_weight = examples.emphasis, None
         if self.metric is not None:  # which counts the rows without their class weights
             weights = examples.weights / examples.weights.mean()
@@ -122,7 +184,12 @@ class Procedure:
             class_weight = dict(zip(labels, (examples.emphasis / weights)[firsts], strict=True))
         X = warps.features(examples.X)
         training = TrainingSet.from_labels(
-            X, examples.labels, weights, class_weight, lift_rare=True
+            X,
+            examples.labels,
+            weights,
+            class_weight,
+            lift_rare=True,
+            screening=screening and screening.among(examples),
         )
         # On a sample, the exact kernel is quicker than a low-rank one.
         options = replace(FitOptions(**self.options), n_components=None, random_state=self.seed)
@@ -136,8 +203,9 @@ class Procedure:
             mus=sorted({self.mu, math.inf}) if self.mu else mus,
         )
         judging = {"groups": examples.groups, "scoring": self._scoring(training, warps)}
+        folds = warps.folds(examples.X, examples.positions, examples.emphasis)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return tune(training, options, grid, clock, folds=warps.folds(examples), **judging)
+            return tune(training, options, grid, clock, folds=folds, **judging)
 
     def _outcome(self, tuned: TunedGrid) -> Tuning:
         grid, best = tuned.grid, Settings.of(tuned.best)

@@ -54,6 +54,7 @@ class Certificate:
     approximate : the claims are about a low-rank approximation of the kernel.
     smoothing : the claims are about the kernel with this, over each cost, added to its diagonal.
     sampled_share : the claims are about a sample of this share of the rows.
+    screened : the claims are about the training rows without so many that screening set aside.
     parts : the binary certificates that a multiclass one sums up.
     """
 
@@ -75,6 +76,7 @@ class Certificate:
     approximate: bool = False
     smoothing: float = 0.0
     sampled_share: float = 1.0
+    screened: int = 0
     kink_rows: tuple[int, ...] = ()
     rows_at_fault: tuple[int, ...] = ()
     parts: tuple["Certificate", ...] = ()
@@ -220,6 +222,9 @@ class Certificate:
         subject = " with smoothing" * bool(self.smoothing and self.is_p_stationary) + subject
         if self.sampled_share < 1:
             subject += f", on a sample of {min(self.sampled_share, 0.99) * 100:.2g}% of the rows"
+        if self.screened:
+            rows = "row" if self.screened == 1 else f"{self.screened:,} rows"
+            subject += f", without the {rows} that screening set aside"
         return f"{_VERDICTS[self.status]}{subject}{scope}."
 
     def __str__(self) -> str:

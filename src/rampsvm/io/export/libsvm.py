@@ -49,6 +49,12 @@ def export_libsvm(model: Any, path: AnyPath, *, uncalibrated: bool = False) -> l
     if decision.coef is not None:
         decision = _with_planes_as_vectors(decision, features)
     calibration = None if uncalibrated else contents.svm.calibration_
+    if calibration is not None and calibration.noise_rates is not None:
+        warnings.warn(
+            "svm-predict gives this model's classes, but surer probabilities: those of the true "
+            "class, without the floors that allow for wrong labels.",
+            stacklevel=2,
+        )
     if len(contents.labels) == 2:  # LIBSVM's score speaks for its first label
         slope, shift = 1.0, 0.0
         if calibration is not None:  # as log-odds, so that `-b 0` and `-b 1` both decide as we do

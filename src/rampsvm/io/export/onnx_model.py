@@ -52,8 +52,10 @@ def export_onnx(model: Any, path: AnyPath) -> None:
     else:
         places = np.arange(n_classes) if contents.encoding is None else svm.classes_
         spread = np.eye(n_classes)[places[svm.calibration_.present]]
-        logits = _logits(graph, scores, svm.calibration_)
-        merits = probabilities = graph.MatMul(graph.Softmax(logits, axis=1), spread)
+        chances = graph.Softmax(_logits(graph, scores, svm.calibration_), axis=1)
+        if (rates := svm.calibration_.noise_rates) is not None:
+            chances = _with_floors(graph, chances, rates)
+        merits = probabilities = graph.MatMul(chances, spread)
         if contents.costs is not None:
             merits = graph.MatMul(probabilities, -contents.costs)
 
@@ -212,6 +214,14 @@ def _merits(graph: "Graph", scores: str, contents: Contents) -> str:
     if contents.svm.break_ties:
         return _confident_votes(graph, scores, n_classes)
     return _votes(graph, graph.Greater(scores, 0.0), n_classes)
+
+
+def _with_floors(graph: "Graph", chances: str, rates: Floats) -> str:
+    leader, identity = graph.ArgMax(chances, axis=1, keepdims=0), np.eye(len(rates))
+    first = graph.ReduceMax(chances, [1])
+    second = graph.ReduceMax(graph.Mul(chances, graph.Gather(1 - identity, leader)), [1])
+    moves = graph.Gather(rates - identity, leader)
+    return graph.Add(chances, graph.Mul(graph.Sub(first, second), moves))
 
 
 def _logits(graph: "Graph", scores: str, calibration: Calibration) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
-from msgspec import UNSET
+from msgspec import UNSET, field
 
 from rampsvm.estimators.max_margin import MaxMarginClassifier
 from rampsvm.estimators.ramp_svc import RampSVC
@@ -104,6 +104,7 @@ class CertificateRecord(Record):
     approximate: bool = False
     smoothing: float = 0.0
     sampled_share: float = 1.0
+    screened: Int = 0
     kink_rows: tuple[Int, ...] = ()
     rows_at_fault: tuple[Int, ...] = ()
     parts: tuple[()] = ()  # each part holds its own
@@ -129,6 +130,7 @@ class CalibrationRecord(Record):
     present: Array
     slopes: Array
     biases: Array
+    noise_rates: Array = None
 
     def check(self) -> None:
         present = self.present
@@ -136,6 +138,9 @@ class CalibrationRecord(Record):
         n_slopes = 2 if self.n_classes > 2 and self.multi_class == "ovo" else 1
         shapes = is_array(self.slopes, (n_slopes,)) and is_array(self.biases, present.shape)
         require(shapes and (np.diff(present) > 0).all(), "a bad calibration")
+        if (rates := self.noise_rates) is not None:
+            shares = is_array(rates, present.shape * 2) and 0 <= rates.min() <= rates.max() <= 1
+            require(shares and np.allclose(rates.sum(axis=1), 1), "bad noise rates")
 
 
 class LossComparisonRecord(Record):
@@ -249,6 +254,13 @@ class RampSVCCVRecord(MachineRecord, kw_only=True):
     n_splits_: Int
     cv_results_: dict[str, Any]
     comparison_: LossComparisonRecord | None
+    screened_: Array = field(default_factory=lambda: np.empty(0, np.intp))
+
+    def check(self) -> None:
+        super().check()
+        require(
+            are_rows(self.screened_, self.shape_fit_[0]), "a screened row is not a training row"
+        )
 
 
 RECORDS = (

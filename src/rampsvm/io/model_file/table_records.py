@@ -148,6 +148,7 @@ class AssessmentRecord(Record):
     confusion: Array
     rivals: dict[str, ScoreRecord]
     ramp: ScoreRecord | None = None
+    hinge: ScoreRecord | None = None
     ramp_gain: ScoreRecord | None = None
 
     def check(self) -> None:

@@ -1,19 +1,16 @@
 """Telling wrong labels from classes that overlap.
 
 Where two classes overlap, the other label thins out with depth into a class. Wrong labels do not:
-they leave a floor. The floors give the rate at which each class is recorded as each other, and
-Bayes' rule then gives each row's true class.
+they leave a floor. The floors give the rate at which each class is recorded as each other.
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, ndtri, softmax
 from scipy.stats import rankdata
 
-from rampsvm.models.softmax import fit_softmax
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.clock import Clock
 
@@ -28,44 +25,54 @@ _RAISED_SHARES = (0.02, 0.1, 0.3)  # of the directions whose floor is above the 
 _PAIRS_AT_ONCE = 64
 _CLEAN = 0.05  # the prior belief that there is no common floor at all
 _ORDINARY_SHARE, _CAUTION = 0.15, 20.0  # see `_caution`
-_RIDGE = 0.03  # keeps the refit finite where floors explain every error
 
 # Near a boundary is this share of the usual lead; an overlap has at least that share of rows there.
 _NEAR, _CROWDED = 0.4, 0.1
 _MOST_PARTED = 3.0
-_LEAST_HITS, _LEAST_SHARE_OF_HITS, _BEYOND_CHANCE = 3, 0.05, 2.5  # see `_is_recognised`
+_LEAST_HITS, _LEAST_SHARE_OF_HITS, _BEYOND_CHANCE = 3, 0.05, 2.5  # see `is_recognised`
+_SUREST, _SURPRISING = 1 / 3, 1.0  # of each class's rows; standard deviations
 _BENEFIT_OF_DOUBT = 0.05  # the share of an unrecognised class that may be taken for wrong labels
 
 
-class Verdict(NamedTuple):
-    chances: Floats  # by row, of each true class
-    noise_rates: Floats  # by true class, of each label
-    judged: Mask  # by class
+def noise_rates(evidence: Floats, logits: Floats, labels: Indices, clock: Clock) -> Floats:
+    """By true class, the share of its rows that get each label.
 
-
-def weigh_labels(evidence: Floats, labels: Indices, clock: Clock) -> Verdict:
-    """`evidence` is by kind, row and class, and must not depend on the row's own label."""
-    n_classes = evidence.shape[2]
-    slopes, biases = fit_softmax(evidence, labels, np.ones(len(labels)))
-    logits = np.tensordot(slopes, evidence, 1) + biases
+    `evidence` is by kind, row and class, and must not depend on the row's own label. `logits` are
+    those of a softmax that was fitted to it.
+    """
+    n_classes = logits.shape[1]
     sizes = np.bincount(labels, minlength=n_classes)
-    judged = _is_recognised(labels, logits.argmax(axis=1), n_classes)
-
-    depths = _stretched(_parted(logits), evidence)
-    likelihoods = _floor_likelihoods(depths, labels, clock)
-    odds = _odds_of_mistakes(likelihoods * _caution(sizes), n_classes)
+    likelihoods = _floor_likelihoods(_stretched(parted(logits), evidence), labels, clock)
+    odds = _odds_of_mistakes(likelihoods * _caution(np.maximum(sizes, 1)), n_classes)
     # A class that the models never find would be explained away as the others' floor.
-    odds *= np.where(judged, 1.0, np.minimum(_BENEFIT_OF_DOUBT * sizes / (sizes @ odds), 1.0))
+    allowed = np.minimum(_BENEFIT_OF_DOUBT * sizes / (sizes @ odds + 1e-300), 1.0)
+    odds *= np.where(is_recognised(logits, labels), 1.0, allowed)
     odds += np.eye(n_classes)
-    rates = odds / odds.sum(axis=1, keepdims=True)
-    recorded = rates.T[labels]
-    chances = softmax(_parted(_true_logits(evidence, slopes, biases, recorded)), axis=1) * recorded
-    return Verdict(chances / chances.sum(axis=1, keepdims=True), rates, judged)
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def _is_recognised(labels: Indices, predicted: Indices, n_classes: int) -> Mask:
+def shows_floors(logits: Floats, labels: Indices) -> bool:
+    """A quick look: whether the rows that a softmax is surest of are wrong too often for it."""
+    best, doubts = logits.argmax(axis=1), 1 - softmax(logits, axis=1).max(axis=1)
+    order, sizes = np.lexsort((doubts, best)), np.bincount(best)
+    places = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = order[places < _SUREST * sizes[best[order]]]
+    expected = np.bincount(best[rows], doubts[rows])
+    excess = np.bincount(best[rows], best[rows] != labels[rows]) - expected
+    surprises = np.append(excess, excess.sum()) / np.sqrt(np.append(expected, expected.sum()) + 1)
+    return bool(surprises.max() > _SURPRISING)
+
+
+def under_weights(rates: Floats, labels: Indices, weights: Floats) -> Floats:
+    """The noise rates among weighted rows, where some labels may weigh more than others."""
+    totals, sizes = (np.bincount(labels, w, len(rates)) for w in (weights, weights > 0))
+    rates = rates * np.where(sizes > 0, totals / np.maximum(sizes, 1), totals.sum() / sizes.sum())
+    return np.asarray(rates / rates.sum(axis=1, keepdims=True))
+
+
+def is_recognised(logits: Floats, labels: Indices) -> Mask:
     """By class, whether the models find some of its rows, and more than they would by chance."""
-    n_rows = len(labels)
+    (n_rows, n_classes), predicted = logits.shape, logits.argmax(axis=1)
     sizes, calls, hits = (
         np.bincount(some, minlength=n_classes).astype(float)
         for some in (labels, predicted, labels[labels == predicted])
@@ -76,7 +83,7 @@ def _is_recognised(labels: Indices, predicted: Indices, n_classes: int) -> Mask:
     return np.asarray(enough & (hits - by_chance > _BEYOND_CHANCE * spread))
 
 
-def _parted(logits: Floats) -> Floats:
+def parted(logits: Floats) -> Floats:
     """Steeper log-odds between classes that have few rows near their boundary.
 
     Hinge scores cannot show how wide a gap is, but classes with one between them do not overlap.
@@ -180,30 +187,3 @@ def _odds_of_mistakes(likelihoods: Floats, n_classes: int) -> Floats:
     odds[first, second] = (floor_odds @ in_first / totals) @ beliefs
     odds[second, first] = (floor_odds @ in_second / totals) @ beliefs
     return odds
-
-
-def _true_logits(evidence: Floats, slopes: Floats, biases: Floats, recorded: Floats) -> Floats:
-    """Refit the softmax to the classes behind the labels, and return its logits.
-
-    `recorded` is, by row, each class's chance of getting that row's label.
-    """
-    n_kinds = len(evidence)
-    centres = evidence.mean(axis=1)
-    centred = evidence - centres[:, None]
-    spreads = centred.std(axis=(1, 2)) + 1e-9
-    flat = (centred / spreads[:, None, None]).reshape(n_kinds, -1)
-    start = np.append(slopes * spreads, biases + slopes @ centres)
-
-    def logits(point: Floats) -> Floats:
-        return np.asarray((point[:n_kinds] @ flat).reshape(recorded.shape) + point[n_kinds:])
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        before = softmax(logits(point), axis=1)
-        after = before * recorded
-        total = after.sum(axis=1, keepdims=True)
-        excess, away = before - after / total, point - start
-        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=0)) + _RIDGE * away
-        return float(_RIDGE * away @ away / 2 - np.log(total).sum()), gradient
-
-    bounds = [(0, None)] * n_kinds + [(None, None)] * len(biases)
-    return logits(minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x)

@@ -1,17 +1,16 @@
-"""A table's warp, learnt in folds so that some rows are left to tune and calibrate on."""
+"""A warp, learnt in folds so that some rows are left to judge, tune and calibrate on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Indices, Mask, Matrix
+from rampsvm.runtime.arrays import Floats, Indices, Mask, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers, single_threaded_blas
 from rampsvm.selection.copies import observation_of_rows, units_of_rows
-from rampsvm.selection.splitting import Fold, deal_folds
-from rampsvm.tables.examples import Examples
+from rampsvm.selection.splitting import Fold, can_be_split, deal_folds
 from rampsvm.warping.learning import at_unit_distance, learn_warp
 from rampsvm.warping.warp import Warp
 
@@ -31,50 +30,59 @@ class Warps:
 
     mean: Warp | None = None  # None leaves the features as they are
     by_fold: tuple[Warp, ...] = ()
-    held_out: tuple[Indices, ...] = ()  # by position in the table
+    held_out: tuple[Indices, ...] = ()  # by the numbers of the rows
 
     def features(self, X: Matrix) -> Matrix:
         return X if self.mean is None else self.mean(X)
 
-    def scarce_rows(self, examples: Examples) -> Mask | None:
-        """Where few rows were held out, those: a sample needs them to be tested on."""
-        return np.isin(examples.positions, self.held_out[0]) if len(self.held_out) == 1 else None
+    def renumbered(self, numbers: Indices) -> "Warps":
+        return replace(self, held_out=tuple(numbers[rows] for rows in self.held_out))
 
-    def folds(self, examples: Examples) -> list[Fold]:
-        """Of any rows of the same table, each fold with its own features."""
-        rows, folds = np.flatnonzero(examples.emphasis), []
+    def scarce_rows(self, numbers: Indices) -> Mask | None:
+        """Where few rows were held out, those: a sample needs them to be tested on."""
+        return np.isin(numbers, self.held_out[0]) if len(self.held_out) == 1 else None
+
+    def folds(self, X: Matrix, numbers: Indices, weights: Floats) -> list[Fold]:
+        """Of any of the same rows, each fold with its own features."""
+        rows, folds = np.flatnonzero(weights), []
         for warp, held_out in zip(self.by_fold, self.held_out, strict=True):
-            tested = np.isin(examples.positions[rows], held_out)
+            tested = np.isin(numbers[rows], held_out)
             if tested.any() and not tested.all():
-                X = warp(examples.X) if len(self.by_fold) > 1 else None  # one is the mean
-                folds.append(Fold(rows[~tested], rows[tested], X))
+                features = warp(X) if len(self.by_fold) > 1 else None  # one is the mean
+                folds.append(Fold(rows[~tested], rows[tested], features))
         return folds
 
 
 NO_WARPS = Warps()
 
 
-def gets_a_warp(kernel: str, examples: Examples) -> bool:
-    return kernel in NORMS and examples.X.shape[1] <= _MOST_FEATURES
+def gets_a_warp(kernel: str, X: Matrix) -> bool:
+    return kernel in NORMS and X.shape[1] <= _MOST_FEATURES
 
 
 def learn_warps(
-    examples: Examples, kernel: str, *, every_class: bool, seed: int, clock: Clock, n_threads: int
+    training: TrainingSet,
+    kernel: str = "blend",
+    *,
+    groups: Indices | None,
+    every_class: bool = False,
+    seed: int,
+    clock: Clock,
+    n_threads: int,
 ) -> list[Warps]:
     """The learnt ones; and even ones to try too, where so few rows may have misled the learning.
 
     `every_class` is as in `deal_folds`.
     """
-    X, labels, weights = examples.X, examples.labels, examples.emphasis
-    training = TrainingSet.from_labels(X, labels, weights)
+    X, labels, weights = training.X, training.labels, training.sample_weight
     # Copies would pass for proof that the labels hold no noise.
     firsts = np.diff(observation_of_rows(training)[training.members], prepend=-1) != 0
     rows = np.random.default_rng(seed).permutation(training.members[firsts])
     sample = X[rows[:_ROWS_FOR_KNOTS]]
     even = at_unit_distance(Warp.even(sample), sample, NORMS[kernel])
-    if not examples.can_be_split:
+    if not can_be_split(labels, weights, groups):
         return [Warps(even)]
-    tests = _tests(training, examples.groups, every_class, seed)
+    tests = _tests(training, groups, every_class, seed)
 
     def learn(test: Indices, workers: Workers) -> Warp:
         own = rows[~np.isin(rows, test)]
@@ -84,7 +92,7 @@ def learn_warps(
     with single_threaded_blas(), Workers(n_threads, clock.cancelled) as workers:
         by_fold = [learn(test, workers) for test in tests]
     mean = even.with_lengths(np.mean([warp.lengths for warp in by_fold], axis=0))
-    held_out = tuple(examples.positions[test] for test in tests)
+    held_out = tuple(tests)
     learnt = Warps(_pruned(mean), tuple(map(_pruned, by_fold)), held_out)
     if len(rows) > _ROWS_PER_VALUE * X.size / X.shape[0]:
         return [learnt]
