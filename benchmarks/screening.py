@@ -130,6 +130,9 @@ def measure(compare, names, noises, seeds):
     def one(name, noise, seed):
         warnings.simplefilter("ignore")
         table, test, truth, y_test = split(name, seed, ROWS, TESTED)
+        classes, truth = np.unique(truth, return_inverse=True)
+        known = np.isin(y_test, classes)  # a class of a few rows may have missed the training set
+        test, y_test = test[known], np.searchsorted(classes, y_test[known])
         y = with_noise(encoded(table, test)[0], truth, noise, seed)
         result = compare(table, test, y, truth, y_test)
         return {"noise": noise, "set": name, "classes": truth.max() + 1, **result}

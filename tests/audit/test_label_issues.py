@@ -103,7 +103,7 @@ def test_a_class_with_one_row_and_tiny_inputs():
     y[0] = 2
     issues = find_label_issues(X, y)
     assert not issues.flagged.any()
-    assert issues.reason(0) == "Its whole class lies inside 0."
+    assert issues.reason(0) == "Its class is tiny, and cannot be told from 0."
     assert issues.summary().judged.tolist() == [True, True, False]
     for X, y in ([[0], [1]], [0, 1]), (np.ones((6, 2)), [0, 1] * 3), (np.eye(3), list("abc")):
         frame = find_label_issues(X, y).to_frame()
@@ -171,7 +171,9 @@ def test_a_reason_counts_the_true_neighbours(monkeypatch):
 def test_a_row_between_two_other_classes_is_unsure():
     training = TrainingSet.from_labels(np.eye(3), list("abc"), None)
     chances = np.array([[0.1, 0.5, 0.4], [0.1, 0.1, 0.8], [0.1, 0.1, 0.8]])
-    verdict = Verdict(np.arange(3), chances, chances.argmax(axis=1), np.eye(3), np.ones(3, bool))
+    verdict = Verdict(
+        np.arange(3), chances, chances.argmax(axis=1), np.eye(3), *np.ones((2, 3), bool)
+    )
     issues = LabelIssues(training, verdict, Reasons(training, training.X, None, None))
     assert issues.suggested.tolist() == ["unsure", "c", "c"]
     assert issues.has_suggestion.tolist() == [False, True, True]
@@ -242,9 +244,16 @@ def test_a_typo_is_told_from_a_rare_class():
     y[100:103] = "cart"
     issues = find_label_issues(X, y)
     assert issues.merges == {"cart": "cat"}
-    assert "'cart' (3 rows) lies inside 'cat'" in str(issues)
+    assert "'cart' (3 rows) cannot be told from 'cat'" in str(issues)
     assert "too mixed with other classes: 'pug'" in str(issues)
     assert set(issues.ranking[issues.flagged.sum() :][:3]) == {100, 101, 102}
+
+
+def test_a_rare_outcome_gets_no_merge_and_no_false_comfort():
+    assert not find_label_issues(*blobs((500, 8), 1.5)).merges
+    issues = find_label_issues(*blobs((2940, 60), 4))
+    assert issues.in_doubt.mean() < 0.01
+    assert "cannot be told" in issues.conclusion
 
 
 def test_no_reason_argues_against_its_flag():

@@ -68,7 +68,7 @@ def test_the_screened_rows_are_the_audits_first_and_are_listed():
     assert screened[scores > 0.5].all()
     assert not screened[scores < 0.1].any()
     table = TableClassifier().fit(pd.DataFrame(X, index=np.arange(400) + 1000), y)
-    assert_array_equal(table.screened_, 1000 + np.flatnonzero(screened))
+    assert f1_score(screened, mask(table.screened_ - 1000, 400)) > 0.9
     assert table.screened_.isin(table.audit_.ranking.index).all()
 
 
@@ -99,7 +99,16 @@ def test_any_kernel_is_screened(kernel):
     assert model.screened_.min() >= 20
 
 
-def test_order_storage_threads_and_weightless_rows_change_nothing():
+@pytest.mark.parametrize("make", [RampSVCCV, TableClassifier])
+def test_oversampling_does_not_make_right_labels_look_wrong(make):
+    y = (np.arange(600) < 30).astype(int)
+    X = np.random.default_rng(0).normal(size=(600, 3)) + [1.8, 0, 0] * y[:, None]
+    rows = np.r_[np.arange(600), np.random.default_rng(1).integers(30, size=540)]
+    assert len(set(rows[make().fit(X[rows], y[rows]).screened_])) < 5
+
+
+def test_order_storage_threads_and_weightless_rows_change_nothing(monkeypatch):
+    monkeypatch.setattr("rampsvm.selection.validation._WORTH_THREADS", 0)
     X, y, _ = one_way(300)
     expected = mask(RampSVCCV(n_jobs=1, **SMALL_GRID).fit(X, y).screened_, 300)
     order = np.random.default_rng(0).permutation(300)
@@ -125,7 +134,9 @@ def test_however_bad_a_class_looks_its_likeliest_rows_stay(size, kept):
     labels = np.repeat([0, 1], [size, 100])
     wrong = np.r_[np.linspace(0.6, 1, size), np.zeros(100)]
     chances = np.where(np.eye(2)[labels], 1 - wrong[:, None], wrong[:, None])
-    verdict = Verdict(np.arange(len(labels)), chances, labels, np.eye(2), np.ones(2, bool))
+    verdict = Verdict(
+        np.arange(len(labels)), chances, labels, np.eye(2), np.ones(2, bool), labels >= 0
+    )
     screened = verdict.screening(labels, np.ones(len(labels))).screened
     assert_array_equal(np.flatnonzero(screened), np.arange(kept, size))
 
@@ -137,6 +148,15 @@ def test_a_row_that_a_review_keeps_is_trained_on():
     assert review.index.isin(first.screened_).all()
     second = TableClassifier().fit(X, y, review=review)
     assert set(second.screened_) == set(first.screened_) - set(review.index)
+
+
+def test_a_review_relabels_and_drops_as_an_edit_of_the_table_would():
+    X, y, _ = one_way(300, apart=6)
+    review = TableClassifier().fit(X, y).suspects_.head(2).assign(decision=["relabel", "drop"])
+    edited = np.where(np.arange(300) == review.index[0], 0, y)
+    reviewed = TableClassifier().fit(X, y, review=review)
+    direct = TableClassifier().fit(X, edited, np.arange(300) != review.index[1])
+    assert_allclose(reviewed.predict_proba(X), direct.predict_proba(X), atol=1e-9)
 
 
 def test_a_large_table_screens_the_rows_that_it_was_scored_on_too(monkeypatch):

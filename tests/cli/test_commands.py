@@ -80,7 +80,8 @@ def test_demo(run):
     assert len(text.splitlines()) <= 36
     assert max(map(len, text.splitlines())) <= 120
     result = json.loads(run("demo", "--json").out)
-    assert result["assessment"]["score"]["value"] > 0.93
+    assessment = result["assessment"]
+    assert assessment["score"]["value"] > max(0.93, assessment["rivals"]["plain SVM"]["value"])
     assert result["flipped_found"] > 0.7 * max(result["flipped"], result["suspects"]["count"])
     assert {"model.rampsvm", "suspects.csv", "report.html"} <= set(contents("rampsvm-demo"))
 
@@ -327,7 +328,7 @@ def test_german_credit_costs(run):
     assert result["rivals"]["majority class"]["value"] == pytest.approx(0.7)
 
 
-def test_with_nothing_flagged_the_likeliest_are_still_listed(run):
+def test_where_errors_could_hide_the_likeliest_are_listed(run):
     rng = np.random.default_rng(0)
     y = np.arange(400) % 2
     pd.DataFrame({"x": rng.normal(size=400) + y, "y": y}).to_csv("mixed.csv", index=False)

@@ -47,6 +47,7 @@ def test_random_labels_give_neither_a_score_nor_confidence():
 
 def test_a_held_out_label_reaches_nothing_that_scores_it():
     X, y = few_matter(300)
+    y = y ^ (np.arange(300) % 7 == 0)
     model, held_out = TableClassifier(audit=False), np.arange(0, 300, 5)
     predicted = []
     for labels in (y, y ^ np.isin(np.arange(300), held_out)):
@@ -55,6 +56,7 @@ def test_a_held_out_label_reaches_nothing_that_scores_it():
         trial = assessment._run_trial(
             model._procedure(data, data.examples.X, None, Clock()), *rows, Clock()
         )
+        assert len(trial.fit.tuning.screened) > 5
         predicted.append(trial.probabilities["chosen"])
     assert_array_equal(*predicted)
 

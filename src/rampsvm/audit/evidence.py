@@ -14,6 +14,7 @@ from rampsvm.models.training import TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
+from rampsvm.selection.copies import originals_of_rows
 from rampsvm.selection.folds import Setting, fit_folds
 from rampsvm.selection.grid import kernel_size
 from rampsvm.selection.splitting import Fold, deal_folds
@@ -58,10 +59,12 @@ class Evidence:
         return replace(self, views=[margins[:, rows] for margins in self.views])
 
     def weigh(self, training: TrainingSet, clock: Clock, more: Sequence[Floats] = ()) -> Verdict:
-        """Sums in the canonical order make the result independent of the caller's."""
-        rows = training.members
-        margins = np.concatenate([*self.of_rows(rows).views, *more])
-        return weigh_labels(margins, training.labels, rows, clock)
+        """`more` is in the canonical order, which makes the result independent of the caller's."""
+        members, originals = training.members, originals_of_rows(training)
+        first = originals[members] == members
+        views = [*self.of_rows(members[first]).views, *(margins[:, first] for margins in more)]
+        verdict = weigh_labels(np.concatenate(views), training.labels, members[first], clock)
+        return verdict.with_copies(members, originals)
 
 
 def gather_evidence(
@@ -78,13 +81,16 @@ def gather_evidence(
 ) -> Evidence:
     """Out-of-fold margins of RBF models, and of one whose kernel is learnt or has these `warps`.
 
-    Rows of weight 0 get margins too, but sway nothing. A `kernel` replaces all others, for rows
-    that only it understands.
+    A row counts once, whatever it weighs and however many copies it has. Rows of weight 0 get
+    margins too, but sway nothing. A `kernel` replaces all others, for rows that need it.
     """
     if clock.out_of_time():
         return Evidence()
     random_state = 0 if random_state is None else random_state
     generator = check_random_state(random_state)
+    originals = originals_of_rows(training)
+    once = np.sign(training.sample_weight) * (originals == np.arange(len(originals)))
+    training = TrainingSet(training.X, training.classes, training.labels, once, None)
     panel = _Panel(training, groups, few_folds, clock, tick)
     with Workers(n_threads, clock.cancelled) as workers:
         views, warp = panel.fixed_views(kernel, generator, workers), None
@@ -96,7 +102,7 @@ def gather_evidence(
     if warps is not None:
         views, warp = [*views, panel.learnt_view(warps, seed, n_threads)], warps.mean
     tick()
-    finished = [margins for margins in views if margins is not None]
+    finished = [margins[:, originals] for margins in views if margins is not None]
     return Evidence(finished, len(finished) == len(views), warp)
 
 
@@ -155,7 +161,7 @@ class _Panel:
         return views
 
     def learnt_view(self, warps: Warps, seed: int, n_threads: int) -> Floats | None:
-        """On the warps' own folds. With so many rows that there is one, no label sways it."""
+        """On the warps' own folds. They leave rows out only where each label has little sway."""
         training = self._training
         features = warps.features(training.X)
         if len(warps.by_fold) > 1:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 UNSURE = "unsure"
 _FLAG_FROM = 1 / 3  # a missed error is taken to cost twice a needless look
 _CLEAR_SHARE = 0.6  # of the chance of being wrong, that one other class must have to be suggested
-_FEW_IN_DOUBT = 0.01  # of the rows; where models contradict no more, few errors can be hiding
+_FEW_IN_DOUBT, _FEW_OF_A_CLASS = 0.01, 0.05  # shares of rows in doubt that can hide few errors
 # A class is tiny with so few rows and this share of another's, and inside it with that share there.
 _TINY_ROWS, _TINY_SHARE, _INSIDE = 10, 0.2, 0.8
 _LITTLE = "Little speaks against its label."
@@ -95,9 +95,9 @@ class LabelIssues:
     def conclusion(self) -> str:
         """What was found, and whether more errors may be hiding, in a sentence or two."""
         if not self._judged.any():
-            return "No label could be judged: the features say too little of the classes."
+            return "No label could be judged: models that never saw a row cannot find its class."
         n_flagged, n_in_doubt = int(self.flagged.sum()), int(self.in_doubt.sum())
-        if n_in_doubt <= _FEW_IN_DOUBT * self.checked.sum():
+        if not self._may_hide_errors():
             if n_flagged:
                 return f"Flagged {counted(n_flagged, 'label')}."
             rest = "" if self._judged.all() and self.checked.all() else " among those judged"
@@ -108,13 +108,20 @@ class LabelIssues:
             ", where errors cannot be told from classes that overlap."
         )
 
+    def _may_hide_errors(self) -> bool:
+        """Whether many rows are in doubt, in all or beside some class's size."""
+        sizes = np.bincount(self._labels, minlength=len(self.classes))
+        involved = np.r_[self._labels[self.in_doubt], self._rival[self.in_doubt]]
+        by_class = np.bincount(involved, minlength=len(sizes)) > _FEW_OF_A_CLASS * sizes
+        return bool(self.in_doubt.sum() > _FEW_IN_DOUBT * self.checked.sum() or by_class.any())
+
     @property
     def remarks(self) -> list[str]:
         """On the classes that could not be judged."""
         sizes = np.bincount(self._labels, minlength=len(self.classes))
         remarks = [
-            f"The class {quoted([self.classes[tiny]])} ({counted(sizes[tiny], 'row')}) lies inside "
-            f"{quoted([self.classes[host]])}: merge them if they are one class."
+            f"The class {quoted([self.classes[tiny]])} ({counted(sizes[tiny], 'row')}) cannot be "
+            f"told from {quoted([self.classes[host]])}. If it is a misspelling, merge them."
             for tiny, host in self._hosts.items()
         ]
         others = [k for k in np.flatnonzero(~self._judged & (sizes > 0)) if k not in self._hosts]
@@ -181,7 +188,7 @@ class LabelIssues:
         if not self.checked[row]:
             return _UNCHECKED
         if label in self._hosts:
-            return f"Its whole class lies inside {self.classes[self._hosts[label]]}."
+            return f"Its class is tiny, and cannot be told from {self.classes[self._hosts[label]]}."
         if not self._judged[label]:
             return "Its class is too rare, or too mixed with others, to be judged."
         if self.flagged[row] or self.in_doubt[row]:
@@ -196,6 +203,6 @@ def _hosts(labels: Indices, predicted: Indices, judged: Mask) -> dict[int, int]:
         votes = np.bincount(predicted[labels == tiny])
         host = int(votes.argmax())
         inside = votes[host] >= _INSIDE * sizes[tiny] and sizes[tiny] <= _TINY_SHARE * sizes[host]
-        if inside and judged[host]:
+        if inside and judged[host] and np.count_nonzero(sizes) > 2:
             hosts[int(tiny)] = host
     return hosts

@@ -19,10 +19,7 @@ from rampsvm.selection.splitting import can_be_split
 def screen(
     training: TrainingSet, options: FitOptions, groups: Indices | None, clock: Clock
 ) -> TrainingSet:
-    """The same rows, with those set aside that look wrong.
-
-    A row counts once, whatever it weighs and however many copies it has.
-    """
+    """The same rows, with those set aside that look wrong."""
     X, classes = training.X, training.classes
     labels, originals = training.labels, originals_of_rows(training)
     weights = np.bincount(originals, training.sample_weight, len(labels)).astype(float)
@@ -30,9 +27,9 @@ def screen(
         return training
     kernel, rows = options.kernel_at(0.0), np.arange(len(labels))
     if kernel.is_formula:
-        rows = np.flatnonzero(weights)
+        rows = np.flatnonzero(weights)  # so that neither copies nor weightless rows move the ranks
         X = comparable(without_empty_columns(X[rows])[0], clock.share(0.3))
-    judged = TrainingSet(X, classes, labels[rows], np.sign(weights[rows]), None)
+    judged = TrainingSet(X, classes, labels[rows], weights[rows], None)
     with single_threaded_blas():
         evidence = gather_evidence(
             judged,

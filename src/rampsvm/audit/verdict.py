@@ -23,6 +23,7 @@ class Verdict(NamedTuple):
     predicted: Indices  # by row, from its features alone
     noise_rates: Floats  # by true class, of each label
     judged: Mask  # by class
+    is_original: Mask  # by row: False for a copy of another
 
     def doubts(self, labels: Indices) -> Floats:
         """By the caller's rows and class, the chance of each class but the label."""
@@ -30,6 +31,18 @@ class Verdict(NamedTuple):
         others[self.rows] = self.chances
         others[np.arange(len(labels)), labels] = 0
         return others
+
+    def with_copies(self, rows: Indices, originals: Indices) -> "Verdict":
+        """On these `rows`, each of which is judged as its original was."""
+        place = np.zeros(len(originals), np.intp)
+        place[self.rows] = np.arange(len(self.rows))
+        places = place[originals[rows]]
+        return self._replace(
+            rows=rows,
+            chances=self.chances[places],
+            predicted=self.predicted[places],
+            is_original=originals[rows] == rows,
+        )
 
     def screening(self, labels: Indices, weights: Floats, trusted: Mask | None = None) -> Screening:
         """Set aside the labels that are likelier wrong than right, but never most of a class."""
@@ -43,10 +56,12 @@ class Verdict(NamedTuple):
             excess[trusted] = 0
         screened = np.zeros(len(labels), dtype=bool)
         for label in np.unique(labels[excess > 0]):
+            ranked = np.sort(excess[self.rows[(own == label) & self.is_original]])
+            n_kept = min(max(_LEAST_KEPT, int(_LEAST_SHARE_KEPT * len(ranked))), len(ranked))
             rows = self.rows[own == label]
-            n_kept = min(max(_LEAST_KEPT, int(_LEAST_SHARE_KEPT * len(rows))), len(rows))
-            screened[rows] = excess[rows] > max(np.sort(excess[rows])[n_kept - 1], 0)
-        return Screening(screened, under_weights(self.noise_rates, labels, weights))
+            screened[rows] = excess[rows] > max(ranked[n_kept - 1], 0)
+        totals = np.bincount(labels, weights, len(self.judged)).astype(float)
+        return Screening(screened, under_weights(self.noise_rates, own[self.is_original], totals))
 
 
 def weigh_labels(evidence: Floats, labels: Indices, rows: Indices, clock: Clock) -> Verdict:
@@ -59,4 +74,5 @@ def weigh_labels(evidence: Floats, labels: Indices, rows: Indices, clock: Clock)
     true_logits = logits_of(evidence, *refit_to_true_classes(evidence, recorded, weights, *fit))
     chances = softmax(parted(true_logits), axis=1) * recorded + 1e-300
     chances /= chances.sum(axis=1, keepdims=True)
-    return Verdict(rows, chances, true_logits.argmax(axis=1), rates, is_recognised(logits, labels))
+    judged = is_recognised(logits, labels)
+    return Verdict(rows, chances, true_logits.argmax(axis=1), rates, judged, weights > 0)

@@ -31,8 +31,8 @@ _SPLITTER = allow.Allowed(
 class RampSVCCV(RampSVC):
     """Sets wrong labels aside, chooses C, gamma and mu by cross-validation, and fits the rest.
 
-    Hinge loss is among the candidates, so the result is a plain SVM where that is better. Apart
-    from `C`, `gamma`, `mu` and `warm_start`, it has all of `RampSVC`'s options and attributes.
+    Hinge loss is among the candidates. Apart from `C`, `gamma`, `mu` and `warm_start`, it has all
+    of `RampSVC`'s options and attributes.
 
     Parameters
     ----------
@@ -57,7 +57,8 @@ class RampSVCCV(RampSVC):
     Attributes
     ----------
     best_params_, best_score_, best_index_, cv_results_, n_splits_
-        As in `GridSearchCV`. Among equal scores the smaller model is the best.
+        As in `GridSearchCV`. Among equal scores the smaller model is the best. Screening has seen
+        every label, whatever `cv` is, so score the finished model on other rows.
     screened_ : ndarray
         The rows that were set aside. They are still scored, and count as errors in accuracy.
     best_estimator_ : RampSVC
@@ -128,8 +129,9 @@ class RampSVCCV(RampSVC):
             options, clock = self._fit_options(), Clock.starting_now(self.max_time)
             training = self._training_set(X, y, sample_weight, options)
             grid = make_grid(training, options, Cs=self.Cs, gammas=self.gammas, mus=self.mus)
-            is_robust = any(candidate.mu < math.inf for candidate in grid)
-            if is_robust if self.screen == "auto" else self.screen:
+            tries_ramp = any(candidate.mu < math.inf for candidate in grid)
+            screens = tries_ramp if self.screen == "auto" else self.screen
+            if screens:
                 codes = check_groups(groups, len(training.labels))
                 training = screen(training, options, codes, clock.share(_SCREENING_SHARE))
             self.screened_ = np.flatnonzero(training.screened)

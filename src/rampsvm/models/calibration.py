@@ -88,7 +88,9 @@ class Calibration:
             rates = rates / rates.sum(axis=1, keepdims=True)
         elif shows_floors(logits, labels):
             rates = noise_rates(margins, logits, labels, noise.clock)
-            rates = under_weights(rates, labels, weights)
+            rates = under_weights(
+                rates, labels, np.bincount(labels, weights, len(rates)).astype(float)
+            )
         else:
             return self
         if (rates.argmax(axis=1) != np.arange(len(rates))).any():

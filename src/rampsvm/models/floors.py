@@ -63,10 +63,10 @@ def shows_floors(logits: Floats, labels: Indices) -> bool:
     return bool(surprises.max() > _SURPRISING)
 
 
-def under_weights(rates: Floats, labels: Indices, weights: Floats) -> Floats:
-    """The noise rates among weighted rows, where some labels may weigh more than others."""
-    totals, sizes = (np.bincount(labels, w, len(rates)) for w in (weights, weights > 0))
-    rates = rates * np.where(sizes > 0, totals / np.maximum(sizes, 1), totals.sum() / sizes.sum())
+def under_weights(rates: Floats, labels: Indices, totals: Floats) -> Floats:
+    """From the noise rates among these labels, to those where each class has this total weight."""
+    sizes = np.bincount(labels, minlength=len(rates))
+    rates = rates * np.where(sizes > 0, totals / np.maximum(sizes, 1), totals.sum() / len(labels))
     return np.asarray(rates / rates.sum(axis=1, keepdims=True))
 
 

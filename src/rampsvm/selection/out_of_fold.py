@@ -76,7 +76,7 @@ def calibrate(
 
 
 def _noise(training: TrainingSet, clock: Clock) -> Noise:
-    if training.screening is None:
+    if training.screening is None or not training.screened.any():
         return Noise(clock=clock)
     share = training.sample_weight[training.screened].sum() / training.class_totals.sum()
     return Noise(training.screening.noise_rates, is_certain=share >= _PLAINLY_NOISY)

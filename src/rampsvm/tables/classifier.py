@@ -220,7 +220,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             tuning, audit = run.fit.tuning, None
             notes += run.caveats()
             if procedure.screens and tuning.screening is None and data.examples.can_be_split:
-                notes.append("Time ran out before the rows were screened, so all were trained on.")
+                notes.append("Time ran out before the rows were screened, so none was set aside.")
             assessment = run.assess(self._metric, costs)
             announce(4, "looking for wrong labels")
             if self.audit:
@@ -348,6 +348,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return self.class_weight or ("balanced" if balances else None)
 
     @property
+    def trusts_labels(self) -> bool:
+        """Whether the calibration takes them all to be right."""
+        is_plain = self.mu == math.inf and not self._screens
+        return is_plain or self.effective_class_weight is not None
+
+    @property
+    def _screens(self) -> bool:
+        return self.mu != math.inf if self.screen == "auto" else bool(self.screen)
+
+    @property
     def _metric(self) -> str:
         return self.metric or ("cost" if self.costs else "accuracy")
 
@@ -368,8 +378,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _procedure(
         self, data: Prepared, uncopied: Matrix, costs: Floats | None, clock: Clock
     ) -> Procedure:
-        screens = self.mu != math.inf if self.screen == "auto" else bool(self.screen)
-        is_plain = self.mu == math.inf and not screens
         options = {name: getattr(self, name) for name in _SHARED}
         options.update(kernel=self._kernel(data), verbose=shows_bars(self.verbose))
         options["smoothing"] = _SMOOTHING * (options["kernel"] in NORMS and self.mu is None)
@@ -383,10 +391,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             effort=self.effort,
             seed=self.random_state,
             options=options,
-            screens=screens,
+            screens=self._screens,
             reviewed=np.flatnonzero(data.review.decisions != ""),
             uncopied=None if uncopied is data.examples.X else uncopied,
-            trusts_labels=is_plain or self.effective_class_weight is not None,
+            trusts_labels=self.trusts_labels,
             job_clock=clock,
         )
 

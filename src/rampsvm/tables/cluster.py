@@ -87,8 +87,7 @@ def fit_in_pieces(
     known = known[known.given < len(classes)]
     scores = fitted.scores(model.warped(known.X), model.n_jobs)
     emphasis = known.weights * factors[known.given]
-    trusts_labels = model.mu == np.inf or model.effective_class_weight is not None
-    noise = None if trusts_labels else Noise()
+    noise = None if model.trusts_labels else Noise()
     calibration = Calibration.fit(
         scores, known.given, emphasis, n_classes=len(classes), noise=noise
     )
@@ -102,7 +101,8 @@ def fit_in_pieces(
     model.notes_ = (
         *(note for note in model.notes_ if not note.startswith(("Test rows", "To keep the fit"))),
         f"The model was fitted on the cluster, to all {count:,} rows but {len(held_out):,} that "
-        f"calibrate and score it. Everything else comes from a sample of {len(sample):,} rows.",
+        "calibrate and score it, and none was screened. Everything else comes from a sample of "
+        f"{len(sample):,} rows.",
     )
     return sample
 

@@ -24,7 +24,7 @@ class TableScreening:
     ) -> "TableScreening":
         """By the labels of the rows that have weight. A person has vouched for the `reviewed`."""
         with single_threaded_blas():
-            verdict = evidence.weigh(counted_once(examples, examples.X, evidence.n_classes), clock)
+            verdict = evidence.weigh(to_judge(examples, examples.X, evidence.n_classes), clock)
         trusted = np.isin(examples.positions, reviewed)
         screening = verdict.screening(examples.labels, examples.emphasis, trusted)
         return cls(evidence, examples.positions[screening.screened], screening.noise_rates)
@@ -36,7 +36,6 @@ class TableScreening:
         return Screening(screened, self.noise_rates[np.ix_(present, present)])
 
 
-def counted_once(examples: Examples, X: Matrix, n_classes: int) -> TrainingSet:
-    """A label is as likely to be wrong whatever its row weighs."""
-    weights = np.sign(examples.emphasis)
-    return TrainingSet(X, np.arange(n_classes), examples.labels, weights, None)
+def to_judge(examples: Examples, X: Matrix, n_classes: int) -> TrainingSet:
+    """With all the table's classes, so that evidence from some of its rows covers the others."""
+    return TrainingSet(X, np.arange(n_classes), examples.labels, examples.emphasis, None)

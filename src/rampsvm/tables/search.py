@@ -22,7 +22,7 @@ from rampsvm.tables.answers import probabilities_of
 from rampsvm.tables.examples import Examples
 from rampsvm.tables.metrics import LOSSES, Evaluator
 from rampsvm.tables.sampling import sample
-from rampsvm.tables.screening import TableScreening, counted_once
+from rampsvm.tables.screening import TableScreening, to_judge
 from rampsvm.warping.folds import NO_WARPS, Warps, gets_a_warp, learn_warps
 
 _TUNING_ROWS = 6000
@@ -88,7 +88,7 @@ class Procedure:
     uncopied: Matrix | None  # to screen by, if some of the table's features repeat its labels
     trusts_labels: bool  # in calibration
     job_clock: Clock  # of which the stages' clocks are shares
-    is_trial: bool = False  # whether it only gives a score, and no ranking of suspects
+    is_trial: bool = False  # on held-out folds, where screening saves time with fewer of its own
 
     @property
     def tuning_rows(self) -> int:
@@ -122,7 +122,7 @@ class Procedure:
         suits = self.uncopied is None and self.options["kernel"] == "blend"
         with single_threaded_blas():
             evidence = gather_evidence(
-                counted_once(examples, X, self.n_classes),
+                to_judge(examples, X, self.n_classes),
                 groups=examples.groups,
                 random_state=self.seed,
                 n_threads=thread_count(self.options["n_jobs"]),

@@ -29,7 +29,7 @@ class Audit:
     ----------
     suspects : the flagged rows, ranked; or the likeliest `top`, if that was asked for.
     ranking : those, the rows of classes that may need merging, and any others that screening sets
-        aside. If none is flagged, at least the 20 likeliest.
+        aside. Then, of the 20 likeliest, those in doubt; or all, if none is flagged.
     n_flagged : how many of the rows are flagged, listed or not.
     conclusion : whether any were found and whether more may be hiding, in words.
     notes : on classes that were not judged, and on time running out.
@@ -69,7 +69,8 @@ def audit_table(
     if not top:
         listed = issues.flagged | np.isin(issues.given, list(issues.merges))
         listed |= verdict.screening(training.labels, training.sample_weight).screened
-        listed[ranked[: 0 if n_flagged else _LISTED_ANYWAY]] = True
+        first = ranked[:_LISTED_ANYWAY]
+        listed[first] |= issues.in_doubt[first] | (not n_flagged)
         ranked = ranked[listed[ranked]]
     ranked = ranked[:top]
     positions, given = examples.positions[ranked], issues.given[ranked]
