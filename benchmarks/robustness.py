@@ -1,4 +1,4 @@
-"""How much accuracy wrong labels cost a tuned hinge SVM, and how much ramp loss wins back.
+"""How much accuracy wrong labels cost a tuned hinge SVM, and how much the default wins back.
 
 Both are tuned by `RampSVCCV` on the contaminated labels alone, with its default grids, and are
 scored on clean test rows.
@@ -37,7 +37,7 @@ CONDITIONS = [
     "farthest 10% flipped",
     "10% far cluster",
 ]
-METHODS = {"hinge": [np.inf], "ramp": None}
+METHODS = {"hinge": [np.inf], "default": None}
 
 
 def split(name, seed):
@@ -101,17 +101,17 @@ def mean_by_set(records, kernel, figure):
 def report(records, kernel):
     accuracy, support = (mean_by_set(records, kernel, figure) for figure in ("accuracy", "support"))
     clean = accuracy.loc["clean"].hinge.mean()
-    print_header(kernel, "Hinge, %", "Ramp, %", "Won back", "Support vectors, ramp / hinge")
+    print_header(kernel, "Hinge, %", "Default, %", "Won back", "Support vectors, default / hinge")
     for condition in [*CONDITIONS, "all contaminated"]:
         chosen = [condition] if condition in CONDITIONS else CONDITIONS[1:]
-        hinge, ramp = accuracy.loc[chosen].mean()[["hinge", "ramp"]]
-        won = f"{(ramp - hinge) / (clean - hinge):.0%}" if condition != "clean" else ""
-        size = np.exp(np.log(support.ramp / support.hinge).loc[chosen].mean())
-        print_row(condition, f"{hinge:.2f}", f"{ramp:.2f}", won, f"{size:.2f}")
-    print_header(f"{kernel}, hinge / ramp", *CONDITIONS)
+        hinge, ours = accuracy.loc[chosen].mean()[["hinge", "default"]]
+        won = f"{(ours - hinge) / (clean - hinge):.0%}" if condition != "clean" else ""
+        size = np.exp(np.log(support["default"] / support.hinge).loc[chosen].mean())
+        print_row(condition, f"{hinge:.2f}", f"{ours:.2f}", won, f"{size:.2f}")
+    print_header(f"{kernel}, hinge / default", *CONDITIONS)
     for name in SETS:
         pairs = (accuracy.loc[condition, name] for condition in CONDITIONS)
-        print_row(name, *(f"{pair.hinge:.1f} / {pair.ramp:.1f}" for pair in pairs))
+        print_row(name, *(f"{pair.hinge:.1f} / {pair.default:.1f}" for pair in pairs))
 
 
 def plot(records, path):
@@ -130,7 +130,7 @@ def plot(records, path):
     for axis, kernel in zip(axes[0], kernels, strict=True):
         accuracy = mean_by_set(records, kernel, "accuracy")
         change = accuracy.sub(accuracy.loc["clean"].hinge, axis=0, level="set")
-        for method, shift, colour in (("hinge", -0.19, "#e69f00"), ("ramp", 0.19, "#0072b2")):
+        for method, shift, colour in (("hinge", -0.19, "#e69f00"), ("default", 0.19, "#0072b2")):
             values = np.array([change.loc[condition][method] for condition in CONDITIONS])
             heights = np.arange(len(CONDITIONS)) + shift
             axis.barh(heights, values.mean(axis=1), 0.36, color=colour, label=f"{method}, mean")

@@ -224,7 +224,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sets", nargs="+", choices=SEEN + UNSEEN, default=SEEN + UNSEEN)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     for part in arguments.only:
         parts[part](arguments.sets, range(arguments.seeds))

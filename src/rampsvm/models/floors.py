@@ -30,7 +30,7 @@ _ORDINARY_SHARE, _CAUTION = 0.15, 20.0  # see `_caution`
 _NEAR, _CROWDED = 0.4, 0.1
 _MOST_PARTED = 3.0
 _LEAST_HITS, _LEAST_SHARE_OF_HITS, _BEYOND_CHANCE = 3, 0.05, 2.5  # see `is_recognised`
-_SUREST, _SURPRISING = 1 / 3, 1.0  # of each class's rows; standard deviations
+_SUREST = 1 / 3  # of each class's rows
 _BENEFIT_OF_DOUBT = 0.05  # the share of an unrecognised class that may be taken for wrong labels
 
 
@@ -59,8 +59,9 @@ def shows_floors(logits: Floats, labels: Indices) -> bool:
     rows = order[places < _SUREST * sizes[best[order]]]
     expected = np.bincount(best[rows], doubts[rows])
     excess = np.bincount(best[rows], best[rows] != labels[rows]) - expected
-    surprises = np.append(excess, excess.sum()) / np.sqrt(np.append(expected, expected.sum()) + 1)
-    return bool(surprises.max() > _SURPRISING)
+    most_by_chance = np.sqrt(2 * np.log(logits.shape[1]))  # of so many standard deviations
+    in_a_class = np.max(excess / np.sqrt(expected + 1)) > most_by_chance
+    return bool(in_a_class or excess.sum() > np.sqrt(expected.sum() + 1))
 
 
 def under_weights(rates: Floats, labels: Indices, totals: Floats) -> Floats:

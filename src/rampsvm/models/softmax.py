@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from rampsvm.runtime.arrays import Floats, Indices, Mask
 from rampsvm.runtime.jit import compiled_sums
+from rampsvm.runtime.threads import single_threaded_blas
 
 _LEAST_SLOPE = 1e-3  # per standard deviation, so that a higher score is always more probable
 _RIDGE = 1e-9  # settles what the rows leave open
@@ -52,23 +53,25 @@ def refit_to_true_classes(
     """
     n_features, weights = len(features), as_counts(weights)
     centres = features.mean(axis=1)
-    flat = (features - centres[:, None]).reshape(n_features, -1)
+    # By class and then row, since sums along a short last axis are slow.
+    flat = (features - centres[:, None]).transpose(0, 2, 1).reshape(n_features, -1)
     spreads = flat.std(axis=1) + 1e-9
     flat /= spreads[:, None]
     start = np.append(slopes * spreads, biases + slopes @ centres)
-    recorded = np.maximum(recorded, 1e-12)
+    recorded = np.maximum(recorded.T, 1e-12, order="C")
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        logits = (point[:n_features] @ flat).reshape(recorded.shape) + point[n_features:]
-        before = softmax(logits, axis=1)
+        logits = (point[:n_features] @ flat).reshape(recorded.shape) + point[n_features:, None]
+        before = softmax(logits, axis=0)
         after = before * recorded
-        total = after.sum(axis=1, keepdims=True)
-        excess, away = (before - after / total) * weights[:, None], point - start
-        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=0)) + _REFIT_RIDGE * away
-        return float(_REFIT_RIDGE * away @ away / 2 - weights @ np.log(total[:, 0])), gradient
+        total = after.sum(axis=0)
+        excess, away = (before - after / total) * weights, point - start
+        gradient = np.append(flat @ excess.ravel(), excess.sum(axis=1)) + _REFIT_RIDGE * away
+        return float(_REFIT_RIDGE * away @ away / 2 - weights @ np.log(total)), gradient
 
     bounds = [(_LEAST_SLOPE, None)] * n_features + [(None, None)] * len(biases)
-    point = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    with single_threaded_blas():
+        point = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
     slopes = point[:n_features] / spreads
     return slopes, point[n_features:] - slopes @ centres
 
