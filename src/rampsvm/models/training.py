@@ -27,6 +27,7 @@ from rampsvm.solvers.solver import Solver
 
 ClassPair = tuple[int, int]  # the positive class and the negative one
 REST = -1  # as the negative class: all the others
+NOISY_SHARE = 0.03  # screened
 
 
 def class_pairs(n_classes: int, multi_class: str) -> list[ClassPair]:
@@ -132,6 +133,13 @@ class TrainingSet:
     @cached_property
     def kept_weight(self) -> Floats:
         return np.where(self.screened, 0.0, self.sample_weight)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether screening found more than the stray errors that most data has."""
+        return bool(
+            self.sample_weight[self.screened].sum() >= NOISY_SHARE * self.class_totals.sum()
+        )
 
     def without_screened(self) -> "TrainingSet":
         if not self.screened.any():

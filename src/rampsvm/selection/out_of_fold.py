@@ -23,7 +23,6 @@ from rampsvm.selection.validation import CrossValidation
 from rampsvm.solvers.engines import Engines
 
 _ROWS_WHEN_LATE, _SCORES_WHEN_LATE = 500, 5_000_000  # at most, as they come on top of `max_time`
-_PLAINLY_NOISY = 0.03  # the share of the weight that is screened
 _LOOSENESS = 30  # see `CrossValidation.of`
 # With so many rows held out, and so many of each class, further folds would change little.
 # A row tells more where there are more classes to choose from.
@@ -78,8 +77,7 @@ def calibrate(
 def _noise(training: TrainingSet, clock: Clock) -> Noise:
     if training.screening is None or not training.screened.any():
         return Noise(clock=clock)
-    share = training.sample_weight[training.screened].sum() / training.class_totals.sum()
-    return Noise(training.screening.noise_rates, is_certain=share >= _PLAINLY_NOISY)
+    return Noise(training.screening.noise_rates, is_certain=training.is_noisy)
 
 
 def _without_copies(rows: Indices, scores: Floats, training: TrainingSet) -> tuple[Any, Floats]:

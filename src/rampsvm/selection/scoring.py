@@ -58,9 +58,13 @@ class _ByRow(FoldScorer):
         weights = validation.training.sample_weight[fold.test]
         if scoring == "balanced_accuracy":
             weights = weights / np.bincount(self._labels, weights)[self._labels]
-        # A candidate gains nothing by learning a label that screening set aside. Balanced
-        # accuracy needs no such care, as wrong labels lower it alike for all.
-        self._credited = ~validation.training.screened[fold.test] | (scoring == "balanced_accuracy")
+        # A candidate gains nothing by learning a label that screening set aside. Balanced accuracy
+        # is immune to those, and a few of them keep a likelihood from choosing too sure a model.
+        training = validation.training
+        counts_all = scoring == "balanced_accuracy" or (
+            scoring == LIKELIHOOD and not training.is_noisy
+        )
+        self._credited = ~training.screened[fold.test] | counts_all
         self._piece = np.unique(units[fold.test], return_inverse=True)[1]
         totals = np.bincount(self._piece, weights)
         self._weights, self._totals = weights, totals

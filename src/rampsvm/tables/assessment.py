@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from rampsvm.estimators.ramp_svc import RampSVC
-from rampsvm.models.training import TrainingSet
+from rampsvm.models.training import NOISY_SHARE, TrainingSet
 from rampsvm.runtime.arrays import Floats, Indices
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import single_threaded_blas
@@ -30,7 +30,6 @@ _ROWS_AT_A_TIME, _SCORES_AT_A_TIME = 1000, 1e6  # predicted between looks at the
 _ENOUGH_ROWS = 3000  # held out, for an interval within two points either way
 _MOST_ROWS = 20_000
 _RIVAL_TOL = 0.01  # as in tuning: a rival is scored, but never certified or kept
-_FEW_SCREENED = 0.03  # of the rows
 _MOST_PAIRS = 2500  # of classes, over all the folds
 
 
@@ -138,7 +137,7 @@ def _other_svms(
 
     hinge = with_settings(tuning.hinge)
     assert calibration is not None
-    if len(tuning.screened) > _FEW_SCREENED * examples.n_trainable:  # then other settings may suit
+    if len(tuning.screened) > NOISY_SHARE * examples.n_trainable:  # then other settings may suit
         plain = procedure.plain.choose(examples, [tuning.warps], None, clock.share(0.3))
         if not plain.cut_short:
             yield "plain SVM", procedure.plain, plain

@@ -28,19 +28,18 @@ from rampsvm.runtime import options as allow
 from rampsvm.runtime.arrays import Floats, Matrix
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import thread_count
-from rampsvm.runtime.wording import counted, quoted
 from rampsvm.tables.answers import Answers
 from rampsvm.tables.assessment import Assessment, learn
-from rampsvm.tables.copies import copied_from, copied_with_id, units_of
-from rampsvm.tables.examples import ColumnRoles, Examples, as_table
+from rampsvm.tables.copies import units_of
+from rampsvm.tables.examples import ColumnRoles, as_table
 from rampsvm.tables.insight import Insight
 from rampsvm.tables.labels import cost_matrix
 from rampsvm.tables.metrics import METRICS, Evaluator
 from rampsvm.tables.preparation import Prepared, labelled_rows, prepare
 from rampsvm.tables.review import Marks
+from rampsvm.tables.scoring_rows import rows_to_score
 from rampsvm.tables.search import Procedure
 from rampsvm.tables.stages import shows_bars, stages
-from rampsvm.tables.subjects import rows_of_known_subjects
 from rampsvm.tables.suspects import Audit, audit_table
 from rampsvm.theory.certificate import Certificate
 from rampsvm.warping.folds import NORMS
@@ -125,7 +124,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     classes_ : ndarray
         The labels, each in its commonest spelling.
     assessment_ : Assessment or None
-        Scores on rows that tuning never saw. None if the table is too small to spare any.
+        Scores on rows that screening and tuning never saw.
+        None if the table is too small to spare any.
     suspects_ : DataFrame or None
         Rows whose label looks wrong, ranked, with the table's index. Not saved with the model.
     audit_ : Audit or None
@@ -207,11 +207,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             data = self._prepare(X, y, sample_weight, groups, review)
             notes = data.notes
             costs = cost_matrix(self.costs, data.classes) if self.costs else None
-            tested = None if test is None else _test_rows(test, data)
+            tested = None if test is None else rows_to_score(test, data)
             columns = promising_columns(data.examples.X, data.examples.given, data.encoding.spans)
             if leaks := _giveaways(data):
                 notes.append(warning_of(leaks))
-
             uncopied, copy_notes = without_copies(data.examples.X, leaks)
 
             procedure = self._procedure(data, uncopied, costs, clock)
@@ -443,31 +442,3 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 def _giveaways(data: Prepared) -> list[Giveaway]:
     examples = data.examples
     return find_giveaways(examples.X, examples.given, data.encoding.spans, examples.groups)
-
-
-def _test_rows(test: Any, data: Prepared) -> Examples | None:
-    """The rows to score on, without copies of training rows; None if all are. Adds to the notes."""
-    X, y = test if isinstance(test, tuple) else (test, None)
-    rows, notes = labelled_rows(X, y, data.roles, data.encoding, data.classes, quote=False)
-    copied = copied_from(data.examples, rows)
-    if data.ids is not None and data.ids.is_unique:
-        copied |= copied_with_id(data.examples, data.ids, rows, as_table(X))
-    new = rows[~copied]
-    if copied.any():
-        index = getattr(y if sp.issparse(X) else X, "index", None)
-        names: Any = rows.positions[copied]
-        if isinstance(index, pd.Index) and index.dtype.kind in "iu":  # names would be saved
-            names = index[names]
-        notes.append(
-            f"Not scored, as copies of training rows: {counted(len(names), 'row')} "
-            f"({quoted(names, 10)})."
-            + " None is left, so the score is of held-out rows."
-            * (not new.weights.any())
-        )
-    if known := rows_of_known_subjects(data.fingerprints.table, X, data.roles.group):
-        notes.append(
-            f"{counted(known, 'row')} of a {quoted([data.roles.group])} that training has too: "
-            "the score may be far too high for new ones."
-        )
-    data.notes.extend(f"Test rows. {note}" for note in notes)
-    return new if new.weights.any() else None
