@@ -11,7 +11,7 @@ from rampsvm.audit.verdict import Verdict, weigh_labels
 from rampsvm.kernels.kernel import Kernel
 from rampsvm.models.calibration import class_margins
 from rampsvm.models.training import TrainingSet
-from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.runtime.arrays import Floats, Indices, Mask, places_in_class
 from rampsvm.runtime.clock import Clock
 from rampsvm.runtime.threads import Workers
 from rampsvm.selection.copies import originals_of_rows
@@ -222,7 +222,5 @@ def _pool(training: TrainingSet) -> Mask:
     """The rows that may be trained on: a like share of each class, and all of a small one."""
     sizes = np.bincount(training.entry_label)
     allowed = np.maximum(sizes * _MOST_TRAINED / sizes.sum(), _MOST_TRAINED / 10 / len(sizes))
-    order = np.argsort(training.entry_label, kind="stable")
-    place = np.empty(len(order))
-    place[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    place = places_in_class(training.entry_label)
     return np.asarray(place < allowed[training.entry_label])[training.entry_of_rows()]

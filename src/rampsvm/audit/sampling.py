@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rampsvm.runtime.arrays import Indices
+from rampsvm.runtime.arrays import Indices, places_in_class
 
 _LEAST_OF_A_CLASS = 20
 
@@ -13,7 +13,5 @@ def stratified_sample(order: Indices, labels: Indices, size: int) -> Indices:
         return order
     sizes = np.bincount(labels[order])
     shares = np.maximum(size / len(order), _LEAST_OF_A_CLASS / np.maximum(sizes, 1))[labels[order]]
-    place = np.empty(len(order))
-    by_class = np.argsort(labels[order], kind="stable")
-    place[by_class] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    place = places_in_class(labels[order])
     return order[np.floor(place * shares) > np.floor((place - 1) * shares)]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, ndtri, softmax
 from scipy.stats import rankdata
 
-from rampsvm.runtime.arrays import Floats, Indices, Mask
+from rampsvm.runtime.arrays import Floats, Indices, Mask, places_in_class
 from rampsvm.runtime.clock import Clock
 
 # The share of one label among two is fitted as a sigmoid between two floors, over this grid.
@@ -54,9 +54,8 @@ def noise_rates(evidence: Floats, logits: Floats, labels: Indices, clock: Clock)
 def shows_floors(logits: Floats, labels: Indices) -> bool:
     """A quick look: whether the rows that a softmax is surest of are wrong too often for it."""
     best, doubts = logits.argmax(axis=1), 1 - softmax(logits, axis=1).max(axis=1)
-    order, sizes = np.lexsort((doubts, best)), np.bincount(best)
-    places = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    rows = order[places < _SUREST * sizes[best[order]]]
+    order = np.argsort(doubts, kind="stable")
+    rows = order[places_in_class(best[order]) < _SUREST * np.bincount(best)[best[order]]]
     expected = np.bincount(best[rows], doubts[rows])
     excess = np.bincount(best[rows], best[rows] != labels[rows]) - expected
     most_by_chance = np.sqrt(2 * np.log(logits.shape[1]))  # of so many standard deviations

@@ -33,3 +33,11 @@ def in_whole_rows(X: Any) -> Any:
 def count_rows(X: Any) -> int:
     """The rows of a matrix, or of any collection that a kernel function takes."""
     return int(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def places_in_class(labels: Indices) -> Indices:
+    """For each row, how many earlier rows have its label."""
+    sizes, places = np.bincount(labels), np.empty(len(labels), np.intp)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    places[np.argsort(labels, kind="stable")] = np.arange(len(labels)) - starts
+    return places
